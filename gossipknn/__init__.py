@@ -1,0 +1,1 @@
+"""Recommendations with no central database: peers gossip their way to the k-NN graph."""

@@ -1,0 +1,46 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gossipknn.core.settings import Metric, Settings
+from gossipknn.errors import InputError
+
+DEFAULTS = Settings()
+
+Source = Annotated[
+    str,
+    typer.Argument(
+        metavar="RATINGS", help="A file, a folder, a zip, or a data set's name such as ml-1m."
+    ),
+]
+Columns = Annotated[
+    str | None,
+    typer.Option(
+        metavar="USER,ITEM[,RATING[,TIME]]",
+        help="The table's columns, by header or by number from 1, if their names do not tell.",
+    ),
+]
+K = Annotated[int, typer.Option("--k", help="Neighbors per peer.")]
+MetricOption = Annotated[
+    Metric, typer.Option("--metric", case_sensitive=False, help="The similarity measure.")
+]
+Changes = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="NAME=VALUE", help="Any other setting; may be repeated."),
+]
+Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Decides every random draw.")]
+Out = Annotated[Path | None, typer.Option(help="Save the graph: .csv, .parquet, .npz or .graphml.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+
+
+def settings_from(changes: list[str] | None, **options: object) -> Settings:
+    """The settings that a command's own options and its `--set` options describe."""
+    for change in changes or []:
+        name, equals, value = change.partition("=")
+        if not equals:
+            raise InputError(f"--set takes NAME=VALUE, such as visitors=100, not {change!r}")
+        options[name.strip()] = value.strip()
+    return DEFAULTS.changed(options)

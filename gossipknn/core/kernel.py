@@ -1,0 +1,61 @@
+"""How kernels are compiled, cached and spread over the cores."""
+
+import hashlib
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+THREADS: int = numba.config.NUMBA_NUM_THREADS
+
+# Kernels allocate nothing. That lets numba leave out reference counting, which would otherwise
+# cost an atomic operation for every array in every call, and much of the time to compile.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function at its first call from Python. It runs without the GIL."""
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    shared_folder = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = _cache_folder(Path(function.__code__.co_filename).parent)
+    with suppress(RuntimeError):  # Nowhere is writable: compile in each process.
+        compiled.enable_caching()
+    numba.config.CACHE_DIR = shared_folder
+    return cast(Function, compiled)
+
+
+def subroutine(function: Function) -> Function:
+    """A function that only kernels call. It compiles faster for having no Python entry point."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def in_parallel(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+    """Run tasks that call kernels on all cores, and return their results in order."""
+    if len(tasks) < 2 or THREADS < 2:
+        return [work(task) for task in tasks]
+    return list(_pool(os.getpid()).map(work, tasks))
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One pool per process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(THREADS, thread_name_prefix="kernel")
+
+
+@cache
+def _cache_folder(package: Path) -> str:
+    """Named after the source, as numba would miss a change to a subroutine in another file."""
+    sources = sorted({*package.glob("*.py"), *Path(__file__).parent.glob("*.py")})
+    digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
+    root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_path("gossipknn")
+    return str(Path(root, "kernels", digest[:16]))

@@ -1,0 +1,21 @@
+"""What one peer knows: all that a recommendation may be made from."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gossipknn.core.ratings import Ratings
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Neighborhood:
+    """A copy of a peer's own profile and of those that it holds.
+
+    Row 0 of `profiles` is the peer's own. Its `neighbor_count` neighbors follow, best first, and
+    then its visitors. `profiles.items` may name items that none of them rated.
+    """
+
+    profiles: Ratings
+    similarities: NDArray[np.float32]  # (rows,) to the peer, with 1 for its own row
+    neighbor_count: int

@@ -1,0 +1,9 @@
+"""The errors that a user can mend. Anything else that is raised is a fault of ours."""
+
+
+class InputError(ValueError):
+    """A file, option or name that cannot be used. The message gives the cause and the remedy."""
+
+
+class NetworkError(ConnectionError):
+    """A broker or host that cannot be reached, or that refuses us."""
