@@ -1,0 +1,1 @@
+"""The k-NN graph as a value: building it exactly, measuring recall against it, and its files."""
