@@ -1,0 +1,1 @@
+"""Ratings in: tables, title files, personal exports, downloads and generated data."""
