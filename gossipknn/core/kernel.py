@@ -35,8 +35,19 @@ def kernel(function: Function) -> Function:
 
 
 def subroutine(function: Function) -> Function:
-    """A function that only kernels call. It compiles faster for having no Python entry point."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    """A function that only kernels call. It takes every integer but a uint64 as an int64.
+
+    Numba would compile it again for each width of integer and each constant that it is given.
+    """
+    compiled = numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    template_for = compiled.get_call_template
+    compiled.get_call_template = lambda given, named: template_for([*map(_widened, given)], named)
+    return cast(Function, compiled)
+
+
+def inlined(function: Function) -> Function:
+    """A subroutine that is pasted into its callers, for a result that numba cannot return."""
+    return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
 
 
 def in_parallel(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
@@ -44,6 +55,11 @@ def in_parallel(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[R
     if len(tasks) < 2 or THREADS < 2:
         return [work(task) for task in tasks]
     return list(_pool(os.getpid()).map(work, tasks))
+
+
+def _widened(kind: Any) -> Any:
+    is_small = isinstance(kind, numba.types.Integer) and kind != numba.uint64
+    return numba.int64 if is_small else numba.types.unliteral(kind)
 
 
 @cache

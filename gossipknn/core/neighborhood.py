@@ -1,4 +1,4 @@
-"""What one peer knows: all that a recommendation may be made from."""
+"""What can be read out of a host: all that one peer knows, or the lists of all its peers."""
 
 from dataclasses import dataclass
 
@@ -19,3 +19,11 @@ class Neighborhood:
     profiles: Ratings
     similarities: NDArray[np.float32]  # (rows,) to the peer, with 1 for its own row
     neighbor_count: int
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class NeighborLists:
+    addresses: list[str]
+    peers: NDArray[np.int32]  # (peers,) places in `addresses`
+    neighbors: NDArray[np.int32]  # (peers, k) places in `addresses`, best first, then -1
+    similarities: NDArray[np.float32]  # (peers, k)

@@ -1,10 +1,10 @@
 """Everything about the protocol that a user can set, each default with its reason."""
 
-import difflib
+import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass
 from enum import StrEnum
-from typing import Self
+from typing import Any
 
 from gossipknn.core.limits import MAX_K
 from gossipknn.errors import InputError
@@ -32,16 +32,44 @@ class Settings:
     # Profiles held beyond the neighbors. They make better leads and better recommendations, and
     # each costs one more similarity for every ask that a peer answers.
     visitors: int = 60
+    # Leads followed each round, or k / 4 if that is more. More of them converge in fewer rounds,
+    # but spend profiles on leads that the next round's would have beaten.
+    lead_asks: int = 8
+    # Or k / 2 if that is more. A peer follows only the best few leads of all its replies.
+    leads_per_reply: int = 16
+    # Items that a searching peer brings to meeting points each round, if strangers mostly share
+    # nothing with it. 0 never tells a keeper what was rated, and stalls on sparse data.
+    co_rater_asks: int = 4
+    # A peer that many find similar gets a hundred times the mean number of asks. Past this many in
+    # a round it replies without leads, which are nearly all the work.
+    busy_after: int = 64
+    # Rounds with no new neighbor before a peer slows down. Fewer leave the last neighbors to luck.
+    settle_after: int = 6
+    # Unanswered pings before a peer is given up. Even with 20% of messages lost, four in a row
+    # fail less than 2% of the time; each one more delays the repair after a crash by a round.
+    drop_after: int = 4
 
     def __post_init__(self) -> None:
-        if not 1 <= self.k <= MAX_K:
-            raise InputError(f"k is {self.k}: it must be from 1 to {MAX_K}")
+        for name, value in asdict(self).items():
+            least = 0 if name in ("visitors", "co_rater_asks") else 1
+            if isinstance(value, int) and not least <= value <= MAX_K:
+                raise InputError(f"{name} is {value}: it must be from {least} to {MAX_K}")
 
-    def changed(self, changes: Mapping[str, object]) -> Self:
+    def changed(self, changes: Mapping[str, object]) -> "Settings":
         """These settings with some replaced, by name, from text or from values."""
-        kinds = {field.name: type(field.default) for field in fields(self)}
-        for name in changes.keys() - kinds.keys():
-            raise InputError(
-                f"there is no setting {name!r}: {difflib.get_close_matches(name, kinds)}"
-            )
-        return replace(self, **{name: kinds[name](value) for name, value in changes.items()})
+        values: dict[str, Any] = asdict(self)
+        for name, value in changes.items():
+            if name not in values:
+                raise InputError(f"there is no setting {name!r}: choose from {', '.join(values)}")
+            kind = type(values[name])
+            try:
+                values[name] = kind(str(value).lower())
+            except ValueError:
+                expected = "a whole number" if kind is int else f"one of {', '.join(kind)}"
+                raise InputError(f"{name} is {value!r}: it must be {expected}") from None
+        return Settings(**values)
+
+    @property
+    def fingerprint(self) -> int:
+        """Stands for the settings that all hosts of a network must share."""
+        return zlib.crc32(f"{self.metric} {self.protocol}".encode()) & 0xFFFF

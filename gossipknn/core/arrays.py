@@ -1,0 +1,29 @@
+"""Record arrays: their types, and how they grow and join."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Record: TypeAlias = Any  # One element of a record array. Kernels read its fields as attributes.
+Records: TypeAlias = NDArray[Any]
+Ids: TypeAlias = NDArray[np.int32]
+
+NONE = -1  # In place of a peer, a profile, a row or a position.
+
+
+def grown(array: NDArray[Any], length: int) -> NDArray[Any]:
+    """The array itself if it has that many rows, or else a longer copy that ends in zeros."""
+    if length <= len(array):
+        return array
+    longer = np.zeros((max(length, len(array) * 3 // 2), *array.shape[1:]), array.dtype)
+    longer[: len(array)] = array
+    return longer
+
+
+def joined(parts: Sequence[Records], dtype: np.dtype[Any]) -> Records:
+    """A new array of all the records, copied as bytes: numpy would go field by field."""
+    if not parts:
+        return np.empty(0, dtype)
+    return np.concatenate([part.view(np.uint8) for part in parts]).view(dtype)

@@ -1,0 +1,242 @@
+"""What a peer does with each message that it is sent."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gossipknn.core.arrays import NONE, Ids, Record, Records
+from gossipknn.core.dice import draw
+from gossipknn.core.holding import bar_of, hold, lose, neighbor_count, position_of, search_afresh
+from gossipknn.core.kernel import kernel, subroutine
+from gossipknn.core.leads import rank_lead
+from gossipknn.core.measures import similarity_of
+from gossipknn.core.messages import (
+    ASK,
+    AT_RANDOM,
+    GOODBYE,
+    INTRODUCTION,
+    NO_VERSION,
+    REPLY,
+    SKETCH_BYTES,
+    UNRELATED,
+    WANTS_LEADS,
+    WANTS_LIST,
+    WANTS_PROFILE,
+    Mail,
+    Outbox,
+    add_lead,
+    start_message,
+)
+from gossipknn.core.scoring import Lanes, clear, find_overlaps, spread
+from gossipknn.core.sending import (
+    ask,
+    ask_stranger,
+    enclose_profile,
+    note_stranger,
+    opening_flags,
+    swap_slot,
+)
+from gossipknn.core.state import Peer, Tables, World, peer_at
+
+# How far one stranger moves a peer's estimate of the share who rated none of its items.
+EVIDENCE_WEIGHT = 0.25
+
+
+class Inbox(NamedTuple):
+    mail: Mail
+    order: NDArray[np.int64]  # Positions in the mail, sorted by the recipient's row.
+    offsets: NDArray[np.int64]  # (rows + 1,) where each row's positions start in `order`
+
+
+@kernel
+def sort_by_row(addresses: Records, inbox: Inbox) -> None:
+    """A counting sort into zeroed `offsets` with one place to spare. Mail to no one is left out."""
+    messages, offsets = inbox.mail.messages, inbox.offsets
+    for message in messages:
+        row = addresses[message.recipient].row
+        offsets[row + 2] += row != NONE
+    for at in range(2, len(offsets)):
+        offsets[at] += offsets[at - 1]
+    for at in range(len(messages)):
+        row = addresses[messages[at].recipient].row
+        if row != NONE:
+            inbox.order[offsets[row + 1]] = at
+            offsets[row + 1] += 1
+
+
+@kernel
+def hear(
+    tables: Tables,
+    world: World,
+    inbox: Inbox,
+    outbox: Outbox,
+    lanes: Lanes,
+    known: Ids,
+    start: int,
+    stop: int,
+) -> None:
+    """`known[peer_id] == known[NONE]` marks those whom the peer in hand need not be told of."""
+    for row in range(start, stop):
+        positions = inbox.order[inbox.offsets[row] : inbox.offsets[row + 1]]
+        peer = peer_at(tables, row)
+        marked = False
+        for position in positions:
+            message = inbox.mail.messages[position]
+            leads = inbox.mail.leads[message.leads_at : message.leads_at + message.lead_count]
+            if len(leads) and not marked:
+                _mark_known(peer, known)
+                marked = True
+            if message.kind == INTRODUCTION:
+                _meet(peer, world, outbox, message, leads, known)
+            elif message.sender != peer.me.id:
+                held_at = _update_held(peer, world, lanes, message)
+                if message.kind == ASK:
+                    _reply(peer, world, outbox, lanes, message, held_at)
+                elif message.kind == REPLY:
+                    _learn(peer, world, outbox, message, leads, known)
+        clear(lanes)
+
+
+@kernel
+def rescore(tables: Tables, world: World, lanes: Lanes, row: int, before: Records) -> None:
+    """Rank a copy of the entries that a peer held, now that its own profile has changed."""
+    peer = peer_at(tables, row)
+    peer.me.held_count = peer.me.lead_count = 0
+    for entry in before:
+        entry.similarity = _score(peer, world, lanes, entry.profile)
+        position = hold(peer, world.rules.width, entry.peer, entry.profile, entry.similarity)
+        peer.held[position] = entry
+    search_afresh(peer)
+    clear(lanes)
+
+
+@subroutine
+def _score(peer: Peer, world: World, lanes: Lanes, profile: int) -> np.float32:
+    """A peer takes no one's word for a similarity. Its own profile stays spread in lane 0."""
+    shelf, measure = world.shelf, world.rules.measure
+    if lanes.item_of_row[0] == 0:
+        spread(lanes, shelf, peer.me.profile, 0)
+    find_overlaps(lanes, shelf, profile, measure)
+    peer.me.similarities += 1
+    own_mass, mass = shelf.profiles[peer.me.profile].mass, shelf.profiles[profile].mass
+    return similarity_of(measure, lanes.overlaps[0], own_mass, mass)
+
+
+@subroutine
+def _update_held(peer: Peer, world: World, lanes: Lanes, message: Record) -> int:
+    """Note that the sender lives, or has left, and hold its profile. Returns its position."""
+    width, profiles = world.rules.width, world.shelf.profiles
+    position = position_of(peer, message.sender)
+    if position != NONE:
+        changed = profiles[peer.held[position].profile].version != message.version
+        if message.kind == GOODBYE or (changed and message.profile != NONE):
+            lose(peer, width, position)
+            position = NONE
+    if position == NONE and message.profile != NONE and message.kind != GOODBYE:
+        similarity = _score(peer, world, lanes, message.profile)
+        position = hold(peer, width, message.sender, message.profile, similarity)
+    if position != NONE:
+        entry = peer.held[position]
+        entry.heard, entry.has_mine = world.round, message.held
+        # A miss earns a ping next round, and the reply to that brings the new profile.
+        entry.misses = profiles[entry.profile].version != message.version
+    return position
+
+
+@subroutine
+def _reply(
+    peer: Peer, world: World, outbox: Outbox, lanes: Lanes, asked: Record, position: int
+) -> None:
+    me, rules = peer.me, world.rules
+    reply = start_message(outbox, REPLY, me.id, asked.sender, asked.tag)
+    reply.flags, reply.version = asked.flags, me.version
+    me.answered += asked.flags != 0
+    wants_profile = asked.flags & WANTS_PROFILE != 0 or asked.held != NO_VERSION
+    subject = asked.profile
+
+    if position != NONE:
+        entry = peer.held[position]
+        subject, reply.held = entry.profile, world.shelf.profiles[entry.profile].version
+        wants_profile |= asked.flags & WANTS_LEADS != 0 and entry.similarity > asked.bar
+        if wants_profile:
+            entry.has_mine = me.version
+    elif subject != NONE:  # With no room for visitors, the asker was scored but not held.
+        wants_profile |= _score(peer, world, lanes, subject) > asked.bar
+    if wants_profile and asked.held != me.version:
+        enclose_profile(me, world, reply)
+
+    if asked.flags & AT_RANDOM and subject != NONE:
+        _score(peer, world, lanes, subject)
+        reply.flags |= UNRELATED if lanes.overlaps[0] == 0 else 0
+    if asked.flags & WANTS_LEADS and subject != NONE and me.busy < rules.busy_after:
+        me.busy += 1
+        reply.subject, reply.bar = subject, asked.bar
+        for at in range(SKETCH_BYTES):
+            reply.sketch[at] = asked.sketch[at]
+    elif asked.flags & WANTS_LIST and rules.greedy:
+        for neighbor in peer.held[: neighbor_count(peer, rules.width)]:
+            add_lead(outbox, reply, neighbor.peer, np.float32(0))
+    if asked.swap != NONE:
+        slot = draw(me, len(peer.strangers))
+        reply.swap = peer.strangers[slot]
+        note_stranger(peer, asked.swap, slot)
+
+
+@subroutine
+def _learn(
+    peer: Peer, world: World, outbox: Outbox, reply: Record, leads: Records, known: Ids
+) -> None:
+    me = peer.me
+    note_stranger(peer, reply.swap, swap_slot(peer, reply.sender, reply.tag))
+    if reply.flags & AT_RANDOM:
+        me.unrelated += EVIDENCE_WEIGHT * ((reply.flags & UNRELATED != 0) - me.unrelated)
+    bar = bar_of(peer, world.rules.width)
+    for lead in leads:
+        if world.rules.greedy:
+            if _is_new(known, lead.peer):
+                ask(peer, world, outbox, lead.peer, WANTS_PROFILE)
+        elif lead.similarity > bar and _is_new(known, lead.peer):
+            me.lead_count = rank_lead(peer.leads, me.lead_count, lead.peer, lead.similarity)
+
+
+@subroutine
+def _meet(
+    peer: Peer, world: World, outbox: Outbox, introduction: Record, leads: Records, known: Ids
+) -> None:
+    """Ask those whom a keeper introduces at once, which saves a round."""
+    me = peer.me
+    if me.open_visits == 0:  # Or anyone could make a peer send its profile anywhere.
+        return
+    me.open_visits -= 1
+    at_random = introduction.flags & AT_RANDOM != 0
+    me.joined |= at_random
+    asks = len(leads) if at_random and me.held_count < 2 * len(leads) else 1
+    for lead in leads:
+        if at_random:
+            note_stranger(peer, lead.peer, draw(me, len(peer.strangers)))
+        if asks and _is_new(known, lead.peer):
+            asks -= 1
+            if at_random:
+                ask_stranger(peer, world, outbox, lead.peer)
+            else:
+                ask(peer, world, outbox, lead.peer, opening_flags(world.rules.greedy))
+
+
+@subroutine
+def _mark_known(peer: Peer, known: Ids) -> None:
+    known[NONE] += 1
+    mark = known[peer.me.id] = known[NONE]
+    for entry in peer.held[: peer.me.held_count]:
+        known[entry.peer] = mark
+    for lead in peer.leads[: peer.me.lead_count]:
+        known[lead.peer] = mark
+    for asked in peer.asked:
+        known[asked] = mark
+
+
+@subroutine
+def _is_new(known: Ids, peer_id: int) -> bool:
+    is_new: bool = known[peer_id] != known[NONE]
+    known[peer_id] = known[NONE]
+    return is_new

@@ -1,0 +1,268 @@
+"""A host: any number of peers behind one connection, driven by `tick`, `receive` and `drain`."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gossipknn.core import limits
+from gossipknn.core.addresses import SHARD_CHANNELS, SHARDS, address_of, is_host_name, name_in
+from gossipknn.core.arrays import NONE, Ids
+from gossipknn.core.keeping import Keeping
+from gossipknn.core.measures import code_of
+from gossipknn.core.meeting import MeetingPoints
+from gossipknn.core.messages import (
+    ASK,
+    CLAIM,
+    GOODBYE,
+    INTRODUCTION,
+    REPLY,
+    VISIT,
+    Envelope,
+    Mail,
+    bare_mail,
+    merged,
+)
+from gossipknn.core.names import THIS_HOST, Directory
+from gossipknn.core.neighborhood import Neighborhood, NeighborLists
+from gossipknn.core.post import Post
+from gossipknn.core.profiles import ProfileStore
+from gossipknn.core.ratings import Ratings
+from gossipknn.core.settings import Settings
+from gossipknn.core.swarm import Swarm
+from gossipknn.core.wire import BadEnvelope
+from gossipknn.errors import InputError
+
+
+class Host:
+    """One thread drives a host. `neighborhood` and `has_peer` may be called from any other."""
+
+    def __init__(self, name: str, settings: Settings, seed: int = 0) -> None:
+        if not is_host_name(name):
+            raise InputError(f"{name!r} cannot name a host: use up to 64 letters, digits, - and _")
+        self.name, self.settings = name, settings
+        self.directory = Directory(name)
+        self.store = ProfileStore(self.directory, code_of(settings.metric))
+        self.swarm = Swarm(settings, self.directory, self.store, seed)
+        self.post = Post(name, settings.fingerprint, self.directory, self.store)
+        self._outbox: list[Mail] = []
+        self.awaited = 0  # Answers that other hosts still owe for this round.
+        self.late = 0  # Answers that came this round but were for an earlier one.
+        self.refused: Counter[str] = Counter()  # Bad envelopes, by reason.
+        self._local: list[Mail] = []  # Between this host's own peers, so it skips the wire.
+        self._keeping, self._points = Keeping(name, seed), MeetingPoints(seed)
+        self._has_stars = True
+        self._tidy_above = np.zeros(5)
+        self._layout_lock = threading.Lock()  # Held while ids or rows change their meaning.
+
+    # Membership
+
+    def put(self, ratings: Ratings) -> None:
+        """Let these users' peers join, or change their profiles if they are here already."""
+        _check_limits(ratings)
+        with self._layout_lock:
+            self._has_stars = ratings.has_stars
+            self.swarm.put(self.directory.ids(self._addresses(ratings.users)), ratings)
+        self._check_sendable(ratings)
+
+    def remove(self, names: Sequence[str], *, say_goodbye: bool) -> None:
+        rows = self._rows_of(names)
+        rows = rows[rows != NONE]
+        if say_goodbye:
+            for row in rows.tolist():
+                known = self.swarm.held_by(row)["peer"]
+                self._outbox.append(bare_mail(GOODBYE, self.swarm.me["id"][row], known))
+        with self._layout_lock:
+            self.swarm.remove(rows)
+
+    def forget(self, addresses: Sequence[str]) -> None:
+        """Make every peer here let go of these peers at once, and erase their profiles."""
+        gone = self.directory.find(addresses)
+        goodbyes = []
+        for holders, held in self.swarm.holdings():
+            chosen = np.isin(held["peer"], gone)
+            goodbyes.append(bare_mail(GOODBYE, held["peer"][chosen], holders[chosen]))
+        self.swarm.hear(merged(goodbyes))
+        self._tidy()
+
+    # Gossip
+
+    def tick(self, trust_silence: bool = True) -> None:
+        """Begin a round. A host that may have missed mail must not take silence for death."""
+        if (self._table_sizes() > self._tidy_above).any():
+            self._tidy()
+        self.awaited = self.late = 0
+        self._announce(self._keeping.claims(self.swarm.round + 1))
+        self._outbox += self.swarm.tick(trust_silence)
+
+    def receive(self, envelopes: Iterable[Envelope] = ()) -> None:
+        """Answer these envelopes, and whatever this host's peers have sent each other."""
+        for_peers, for_shards = [], []
+        for envelope in envelopes:
+            try:
+                mail = self.post.open(envelope)
+            except BadEnvelope as error:
+                self.refused[str(error)] += 1
+                continue
+            (for_shards if envelope.recipient in SHARD_CHANNELS else for_peers).append(mail)
+        if for_shards:
+            self._keep_shards(merged(for_shards))
+        if for_peers:
+            for_peers = [merged(for_peers)]
+            self._note_answers(for_peers[0])
+        for_peers, self._local = self._local + for_peers, []
+        if for_peers:
+            self._outbox += self.swarm.hear(merged(for_peers))
+
+    def drain(self, link: Callable[[Mail], Mail] | None = None) -> list[Envelope]:
+        """What is to be sent. If that leaves `has_local_mail`, `receive` has more to do.
+
+        A simulator passes a faulty `link`, which then carries the local mail too.
+        """
+        if not self._outbox:
+            return []
+        mail, self._outbox = merged(self._outbox), []
+        kinds, is_local = mail.messages["kind"], self._is_local(mail)
+        self.awaited += int(np.count_nonzero(((kinds == ASK) | (kinds == VISIT)) & ~is_local))
+        self._keeping.note_visits(mail.messages["recipient"][kinds == VISIT])
+        if link:
+            mail = link(mail)
+            is_local = self._is_local(mail)
+        if is_local.any():
+            self._local.append(mail.where(is_local))
+        return [] if is_local.all() else self.post.seal(mail.where(~is_local))
+
+    @property
+    def has_local_mail(self) -> bool:
+        return bool(self._local)
+
+    @property
+    def channels(self) -> set[str]:
+        """The recipients whose envelopes this host should be handed."""
+        return {self.name, *(SHARD_CHANNELS[shard] for shard in self._keeping.kept)}
+
+    # What the peers know
+
+    def peers(self) -> list[str]:
+        ids = self.swarm.me["id"][self.swarm.live_rows()]
+        return [name_in(address) for address in self.directory.names_of(ids)]
+
+    def has_peer(self, name: str) -> bool:
+        with self._layout_lock:
+            return bool(self._rows_of([name])[0] != NONE)
+
+    def count_settled(self) -> int:
+        return int(np.count_nonzero(self.swarm.me["quiet"] >= self.settings.settle_after))
+
+    def neighbor_lists(self) -> NeighborLists:
+        rows, k = self.swarm.live_rows(), self.settings.k
+        me, held = self.swarm.tables.me, self.swarm.tables.held[:, :k]
+        similarities = held["similarity"][rows]
+        in_use = (np.arange(k) < me["held_count"][rows, None]) & (similarities > 0)
+        neighbors = np.where(in_use, held["peer"][rows], NONE)
+        return NeighborLists(list(self.directory.names), me["id"][rows], neighbors, similarities)
+
+    def neighborhood(self, name: str) -> Neighborhood | None:
+        """What a peer holds, with whole addresses as the users. None if it is not here."""
+        with self._layout_lock:
+            if (row := int(self._rows_of([name])[0])) == NONE:
+                return None
+            me, held = self.swarm.tables.me[row], self.swarm.held_by(row)
+            users = self.directory.names_of(np.append(me["id"], held["peer"]))
+            profiles = self.store.ratings(np.append(me["profile"], held["profile"]), users)
+        return Neighborhood(
+            replace(profiles, has_stars=self._has_stars),
+            np.append(np.float32(1), held["similarity"]),
+            int(np.count_nonzero(held["similarity"][: self.settings.k] > 0)),
+        )
+
+    def _addresses(self, names: Sequence[str]) -> list[str]:
+        return [address_of(self.name, name) for name in names]
+
+    def _rows_of(self, names: Sequence[str]) -> Ids:
+        ids = self.directory.find(self._addresses(names))
+        return np.where(ids == NONE, NONE, self.directory.entries["row"][ids])
+
+    def _is_local(self, mail: Mail) -> NDArray[np.bool_]:
+        hosts = self.directory.entries["host"]
+        is_local: NDArray[np.bool_] = hosts[mail.messages["recipient"]] == hosts[THIS_HOST]
+        return is_local
+
+    def _note_answers(self, mail: Mail) -> None:
+        kinds = mail.messages["kind"]
+        tags = mail.messages["tag"][(kinds == REPLY) | (kinds == INTRODUCTION)]
+        on_time = int(np.count_nonzero(tags == self.swarm.round % 256))
+        self.awaited -= on_time
+        self.late += len(tags) - on_time
+        if (introductions := kinds == INTRODUCTION).any():
+            self._keeping.note_answers(mail.messages["key"][introductions] % SHARDS)
+
+    def _keep_shards(self, mail: Mail) -> None:
+        messages, contested = mail.messages, set()
+        for claim in messages[messages["kind"] == CLAIM]:
+            rival = self.directory.hosts.names[self.directory.entries["host"][claim["sender"]]]
+            if self._keeping.hear_claim(int(claim["recipient"]), rival):
+                contested.add(int(claim["recipient"]))
+        self._announce(sorted(contested & self._keeping.kept))
+        is_kept = np.isin(np.arange(SHARDS), list(self._keeping.kept))
+        visits = mail.where((messages["kind"] == VISIT) & is_kept[messages["recipient"]]).messages
+        if len(visits):
+            introductions = self._points.introduce(visits, self.swarm.round)
+            # Those for its own peers will skip the wire, where answers are otherwise counted.
+            self._note_answers(introductions.where(self._is_local(introductions)))
+            self._outbox.append(introductions)
+
+    def _announce(self, shards: list[int]) -> None:
+        if shards:
+            self._outbox.append(bare_mail(CLAIM, THIS_HOST, np.array(shards)))
+
+    def _check_sendable(self, ratings: Ratings) -> None:
+        most_bytes_each = 4 * max(map(len, ratings.items), default=0) + 16
+        for row in np.flatnonzero(
+            ratings.lengths * most_bytes_each > limits.MAX_ENVELOPE_BYTES / 2
+        ):
+            me = self.swarm.tables.me[self._rows_of([ratings.users[row]])]
+            trial = bare_mail(ASK, me["id"], me["id"])
+            trial.messages["profile"] = me["profile"]
+            if not self.post.fits(trial):
+                self.remove([ratings.users[row]], say_goodbye=False)
+                raise InputError(
+                    f"the {ratings.lengths[row]:,} ratings of {ratings.users[row]!r} do not fit in"
+                    " a 1 MB envelope: use shorter item ids, or fewer ratings"
+                )
+
+    def _table_sizes(self) -> NDArray[np.int64]:
+        tables = self.directory, self.store, self.store.item_names, self._points
+        return np.array([*map(len, tables), self.store.rating_count // 16])
+
+    def _tidy(self) -> None:
+        """Free the names, items and profiles that nothing refers to."""
+        peers = np.zeros(len(self.directory.names) + 1, np.bool_)
+        profiles = np.zeros(self.store.profile_count + 1, np.bool_)
+        self.swarm.mark_used(peers, profiles)
+        self._points.mark_used(peers, self.swarm.round)
+        for messages, leads in self._local + self._outbox:
+            for ids in messages["sender"], messages["recipient"], messages["swap"], leads["peer"]:
+                peers[ids] = True
+            profiles[messages["profile"]] = True
+        with self._layout_lock:
+            self.store.keep_only(profiles)
+            self.directory.keep_only(peers)
+        self._tidy_above = 1.5 * self._table_sizes() + 1000
+
+
+def _check_limits(ratings: Ratings) -> None:
+    for name in (*ratings.users, *ratings.items):
+        if not 0 < len(name) <= limits.MAX_NAME_LENGTH or "\0" in name:
+            raise InputError(
+                f"{name[:60]!r} cannot be an id: it must have from 1 to"
+                f" {limits.MAX_NAME_LENGTH} characters, none of them NUL"
+            )
+    if ratings.lengths.max(initial=0) > limits.MAX_PROFILE_RATINGS:
+        user = ratings.users[ratings.lengths.argmax()]
+        raise InputError(f"{user!r} has more than {limits.MAX_PROFILE_RATINGS:,} ratings")
+    if not (np.abs(ratings.values) <= limits.MAX_RATING).all():
+        raise InputError(f"a rating is not a number, or is beyond ±{limits.MAX_RATING:g}")

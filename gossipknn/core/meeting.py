@@ -1,0 +1,114 @@
+"""Meeting points: a peer brings a key, and is introduced to others who came with the same."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gossipknn.core.arrays import Record, Records
+from gossipknn.core.dice import draw
+from gossipknn.core.kernel import kernel, subroutine
+from gossipknn.core.messages import (
+    AT_RANDOM,
+    INTRODUCTION,
+    Mail,
+    Outbox,
+    add_lead,
+    new_outbox,
+    start_message,
+)
+from gossipknn.core.names import THIS_HOST
+
+SAMPLE = 16  # Visitors remembered at each point.
+STRANGERS, CO_RATERS = 8, 3  # Peers in an introduction.
+MAX_POINTS = 1_000_000
+FORGET_AFTER_ROUNDS = 256
+
+POINT = np.dtype(
+    [("dice", np.uint64), ("visited", np.int64), ("count", np.int32), ("sample", np.int32, SAMPLE)],
+    align=True,
+)
+
+
+class MeetingPoints:
+    """The tables of the shards that a host keeps."""
+
+    def __init__(self, seed: int) -> None:
+        self._seed = seed
+        self._keys = np.zeros(0, np.uint32)  # Sorted.
+        self._points: Records = np.zeros(0, POINT)  # In the order of their keys.
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def introduce(self, visits: Records, round: int) -> Mail:
+        visits = visits.take(np.argsort(visits["key"], kind="stable"))
+        keys, starts = np.unique(visits["key"], return_index=True)
+        if len(self) + len(keys) > MAX_POINTS:
+            self._keep(self._points["visited"] > np.median(self._points["visited"]))
+        places = self._places_of(keys)
+        self._points["visited"][places] = round
+        outbox = new_outbox(len(visits), len(visits) * STRANGERS)
+        _introduce(self._points, places, np.append(starts, len(visits)), visits, outbox)
+        return outbox.mail()
+
+    def mark_used(self, peers: NDArray[np.bool_], round: int) -> None:
+        self._keep(self._points["visited"] > round - FORGET_AFTER_ROUNDS)
+        peers[self._points["sample"][np.arange(SAMPLE) < self._points["count"][:, None]]] = True
+
+    def _places_of(self, keys: NDArray[np.uint32]) -> NDArray[np.intp]:
+        places = np.searchsorted(self._keys, keys)
+        is_new = places == np.searchsorted(self._keys, keys, side="right")
+        if is_new.any():
+            points = np.zeros(np.count_nonzero(is_new), POINT)
+            points["dice"] = keys[is_new].astype(np.uint64) << np.uint64(32) | np.uint64(self._seed)
+            self._keys = np.insert(self._keys, places[is_new], keys[is_new])
+            self._points = np.insert(self._points, places[is_new], points)
+        return np.searchsorted(self._keys, keys)
+
+    def _keep(self, kept: NDArray[np.bool_]) -> None:
+        self._keys, self._points = self._keys[kept], self._points[kept]
+
+
+@kernel
+def _introduce(
+    points: Records,
+    places: NDArray[np.intp],
+    offsets: NDArray[np.intp],
+    visits: Records,
+    outbox: Outbox,
+) -> None:
+    for group in range(len(places)):
+        point, crowd = points[places[group]], visits[offsets[group] : offsets[group + 1]]
+        for visit in crowd:
+            message = start_message(outbox, INTRODUCTION, THIS_HOST, visit.sender, visit.tag)
+            message.key, message.flags = visit.key, visit.flags
+            # Drawn from the crowd as well as the sample, or a crowd would all get the same few.
+            choices = point.count + len(crowd)
+            wanted = STRANGERS if visit.flags & AT_RANDOM else CO_RATERS
+            first = draw(point, choices)
+            for attempt in range(min(choices, 2 * wanted)):
+                at = (first + attempt) % choices if choices <= 2 * wanted else draw(point, choices)
+                other = point.sample[at] if at < point.count else crowd[at - point.count].sender
+                if message.lead_count < wanted and _is_fresh(outbox, message, other):
+                    add_lead(outbox, message, other, np.float32(0))
+        for visit in crowd:
+            _remember(point, visit.sender)
+
+
+@subroutine
+def _is_fresh(outbox: Outbox, message: Record, peer_id: int) -> bool:
+    fresh: bool = peer_id != message.recipient
+    for lead in outbox.leads[message.leads_at : outbox.used.leads]:
+        fresh &= lead.peer != peer_id
+    return fresh
+
+
+@subroutine
+def _remember(point: Record, peer_id: int) -> None:
+    for at in range(point.count):
+        if point.sample[at] == peer_id:
+            return
+    # The last places are seldom replaced, so the sample spans many ages. One of only the latest
+    # visitors would chain a stream of newcomers into a line.
+    slot = point.count if point.count < SAMPLE else draw(point, 1 + draw(point, SAMPLE))
+    point.sample[slot] = peer_id
+    point.count = min(point.count + 1, SAMPLE)

@@ -1,0 +1,115 @@
+"""A peer's turn: whom it asks in a round."""
+
+from gossipknn.core.addresses import JOIN_KEY
+from gossipknn.core.arrays import NONE
+from gossipknn.core.dice import draw
+from gossipknn.core.holding import bar_of, neighbor_count, position_of
+from gossipknn.core.kernel import kernel, subroutine
+from gossipknn.core.liveness import check_on_held, drop_the_silent, is_wary
+from gossipknn.core.messages import AT_RANDOM, WANTS_LEADS, WANTS_LIST, Outbox
+from gossipknn.core.sending import ask, ask_stranger, take_stranger, visit
+from gossipknn.core.state import Peer, Tables, World, peer_at
+
+# One round in this many, a settled peer looks around, in case it has missed someone.
+SETTLED_LOOK_ODDS = 8
+# One round in this many, any peer visits the join point. That is what heals a split network.
+REJOIN_ODDS, LONELY_REJOIN_ODDS = 64, 4
+# Places in the ring of asked peers that are blanked each round, so that a lost ask is retried.
+FORGOTTEN_PER_ROUND = 4
+
+
+def most_messages_per_turn(tables: Tables, world: World) -> int:
+    own = world.rules.lead_asks + world.rules.co_rater_asks + 1
+    return int(tables.held.shape[1] + tables.strangers.shape[1] + own)
+
+
+@kernel
+def take_turns(
+    tables: Tables, world: World, outbox: Outbox, start: int, stop: int, trust_silence: bool
+) -> None:
+    rules = world.rules
+    for row in range(start, stop):
+        peer = peer_at(tables, row)
+        me = peer.me
+        if me.id == NONE:
+            continue
+        me.busy = 0
+        me.open_visits = min(me.open_visits, rules.co_rater_asks + 1)
+        drop_the_silent(peer, world, trust_silence)
+        searching = me.quiet < rules.settle_after
+        looking = searching or draw(me, SETTLED_LOOK_ODDS) == 0
+        me.quiet += me.joined and searching
+
+        neighbor_flags = WANTS_LIST if rules.greedy else WANTS_LEADS
+        check_on_held(peer, world, outbox, neighbor_flags if looking else 0)
+        _follow_leads(peer, world, outbox)
+        out_of_strangers = looking and not _ask_strangers(peer, world, outbox)
+        if looking and me.unrelated > 0.5:
+            _seek_co_raters(peer, world, outbox, searching)
+        if out_of_strangers or not me.joined or draw(me, _rejoin_odds(peer, world)) == 0:
+            visit(me, world, outbox, JOIN_KEY, AT_RANDOM)
+        if not rules.greedy:
+            for _ in range(FORGOTTEN_PER_ROUND):
+                peer.asked[me.asked_at] = NONE
+                me.asked_at = (me.asked_at + 1) % len(peer.asked)
+
+
+@subroutine
+def _follow_leads(peer: Peer, world: World, outbox: Outbox) -> None:
+    me, leads = peer.me, peer.leads
+    bar = bar_of(peer, world.rules.width)
+    asks = kept = 0
+    for at in range(me.lead_count):
+        if leads[at].similarity <= bar:
+            break
+        if asks == world.rules.lead_asks:
+            leads[kept] = leads[at]
+            kept += 1
+        elif position_of(peer, leads[at].peer) == NONE:
+            ask(peer, world, outbox, leads[at].peer, WANTS_LEADS)
+            asks += 1
+    me.lead_count = kept
+
+
+@subroutine
+def _ask_strangers(peer: Peer, world: World, outbox: Outbox) -> bool:
+    """Returns whether the view had anyone in it."""
+    if world.rules.greedy:
+        return _fetch_strangers(peer, world, outbox)
+    stranger = take_stranger(peer)
+    if stranger != NONE and position_of(peer, stranger) == NONE:
+        # Trading itself away is what keeps a live peer in others' views.
+        ask_stranger(peer, world, outbox, stranger).swap = peer.me.id
+    return stranger != NONE
+
+
+@subroutine
+def _fetch_strangers(peer: Peer, world: World, outbox: Outbox) -> bool:
+    """Greedy's k random peers, each fetched once. Its asks for lists trade the view for another."""
+    anyone = False
+    for stranger in peer.strangers:
+        known = stranger == NONE or position_of(peer, stranger) != NONE
+        for asked in peer.asked:
+            known |= asked == stranger
+        if not known:
+            ask_stranger(peer, world, outbox, stranger).swap = peer.me.id
+        anyone |= stranger != NONE
+    return anyone
+
+
+@subroutine
+def _seek_co_raters(peer: Peer, world: World, outbox: Outbox, searching: bool) -> None:
+    me = peer.me
+    own = world.shelf.profiles[me.profile]
+    visits = world.rules.co_rater_asks if searching else min(world.rules.co_rater_asks, 1)
+    for _ in range(visits if own.length else 0):
+        me.item_at = (me.item_at + 1) % own.length
+        visit(me, world, outbox, world.item_keys[world.shelf.items[own.start + me.item_at]], 0)
+
+
+@subroutine
+def _rejoin_odds(peer: Peer, world: World) -> int:
+    short_of_neighbors = neighbor_count(peer, world.rules.width) < world.rules.width
+    knows_few = peer.me.held_count < world.rules.width
+    lonely = knows_few or (short_of_neighbors and is_wary(peer.me, world.round))
+    return LONELY_REJOIN_ODDS if lonely else REJOIN_ODDS

@@ -1,0 +1,31 @@
+"""A Bloom filter of an asker's neighbors, so that a reply spends no leads on peers it has.
+
+It is salted with the round: a peer that one round's sketch hides by chance shows in the next.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gossipknn.core.dice import scrambled
+from gossipknn.core.kernel import subroutine
+
+MAX_SKETCHED = 100  # With more, 256 bits would hide too many who are not in it.
+
+
+@subroutine
+def add_to_sketch(sketch: NDArray[np.uint8], key: int, tag: int) -> None:
+    first, second = _bits(key, tag)
+    sketch[first >> 3] |= 1 << (first & 7)
+    sketch[second >> 3] |= 1 << (second & 7)
+
+
+@subroutine
+def is_in_sketch(sketch: NDArray[np.uint8], key: int, tag: int) -> bool:
+    first, second = _bits(key, tag)
+    return bool(sketch[first >> 3] >> (first & 7) & sketch[second >> 3] >> (second & 7) & 1)
+
+
+@subroutine
+def _bits(key: int, tag: int) -> tuple[np.int64, np.int64]:
+    bits = np.int64(scrambled(np.uint64(key << 8 | tag & 255)))
+    return bits & 255, bits >> 8 & 255

@@ -1,0 +1,1 @@
+"""Whole networks on one machine, measured against the exact graph."""

@@ -1,0 +1,99 @@
+"""The observer's view: the peers' lists as one graph, held against the exact one."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from itertools import repeat
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gossipknn.core.arrays import NONE, Ids
+from gossipknn.core.neighborhood import NeighborLists
+from gossipknn.core.ratings import Ratings
+from gossipknn.core.settings import Settings
+from gossipknn.graph.graph import Graph
+from gossipknn.graph.recall import Truth
+
+DEAD = -2
+
+
+@dataclass(frozen=True, slots=True)
+class Round:
+    round: int
+    recall: float | None  # None in a run that is not measured.
+    alive: int
+    dead_neighbors: float | None  # The share of list entries that point at the departed.
+    settled: float  # The share of the live peers.
+    seconds: float  # Of gossip so far, without measuring.
+    # Running totals per peer, as if every peer were alone on its host.
+    asks: float
+    pings: float
+    profiles: float
+    ratings: float
+    similarities: float
+    dropped: float  # Neighbors given up for their silence.
+    bytes: float  # What really crossed between hosts, topics included.
+
+    @classmethod
+    def per_peer(cls, totals: Mapping[str, int], peers: int) -> dict[str, float]:
+        counts = "asks", "pings", "profiles", "ratings", "similarities", "dropped", "bytes"
+        return {count: totals.get(count, 0) / max(peers, 1) for count in counts}
+
+
+class Snapshot(NamedTuple):
+    """Every list at one moment, in rows of the rating table."""
+
+    neighbors: Ids  # (users, k) a row, DEAD, or NONE for an empty place
+    similarities: NDArray[np.float32]  # (users, k)
+
+    @property
+    def dead_share(self) -> float:
+        entries = np.count_nonzero(self.neighbors != NONE)
+        return float(np.count_nonzero(self.neighbors == DEAD) / max(entries, 1))
+
+    def graph(self, ratings: Ratings, settings: Settings) -> Graph:
+        """Without the entries for the departed."""
+        order = np.argsort(self.neighbors < 0, axis=1, kind="stable")[:, : len(ratings.users) - 1]
+        neighbors = np.take_along_axis(self.neighbors, order, axis=1).clip(NONE)
+        similarities = np.take_along_axis(self.similarities, order, axis=1) * (neighbors != NONE)
+        return Graph(ratings.users, neighbors, similarities, settings.metric)
+
+
+def snapshot_of(
+    hosts: Iterable[NeighborLists], rows_by_address: Mapping[str, int], users: int, k: int
+) -> Snapshot:
+    snapshot = Snapshot(np.full((users, k), NONE, np.int32), np.zeros((users, k), np.float32))
+    for lists in hosts:
+        found = map(rows_by_address.get, lists.addresses, repeat(DEAD))
+        row_of = np.append(np.fromiter(found, np.int32), np.int32(NONE))
+        alive = row_of[lists.peers] != DEAD
+        snapshot.neighbors[row_of[lists.peers[alive]]] = row_of[lists.neighbors[alive]]
+        snapshot.similarities[row_of[lists.peers[alive]]] = lists.similarities[alive]
+    return snapshot
+
+
+class Referee:
+    """Measures recall among those who are alive, with the ratings that they have now."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._known: tuple[Ratings, NDArray[np.bool_], Truth] | None = None
+
+    @property
+    def sampled(self) -> bool:
+        return self._known is not None and self._known[2].sampled
+
+    def truth(self, ratings: Ratings, alive: NDArray[np.bool_]) -> Truth:
+        if not self._known or self._known[0] is not ratings or (self._known[1] != alive).any():
+            living = ratings if alive.all() else ratings.take(np.flatnonzero(alive))
+            truth = Truth(living, self._settings.k, self._settings.metric)
+            self._known = ratings, alive.copy(), truth
+        return self._known[2]
+
+    def recall(self, snapshot: Snapshot, ratings: Ratings, alive: NDArray[np.bool_]) -> float:
+        if not alive.any():
+            return 1.0
+        # The last two places serve DEAD and NONE.
+        place_of = np.append(np.cumsum(alive) - 1, [NONE, NONE]).astype(np.int32)
+        return self.truth(ratings, alive).recall(place_of[snapshot.neighbors[alive]])
