@@ -131,7 +131,7 @@ def _update_held(peer: Peer, world: World, lanes: Lanes, message: Record) -> int
     if position != NONE:
         changed = profiles[peer.held[position].profile].version != message.version
         if message.kind == GOODBYE or (changed and message.profile != NONE):
-            lose(peer, width, position)
+            lose(peer, world.rules, position)
             position = NONE
     if position == NONE and message.profile != NONE and message.kind != GOODBYE:
         similarity = _score(peer, world, lanes, message.profile)

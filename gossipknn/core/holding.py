@@ -9,7 +9,7 @@ import numpy as np
 from gossipknn.core.arrays import NONE
 from gossipknn.core.dice import draw
 from gossipknn.core.kernel import subroutine
-from gossipknn.core.state import Peer
+from gossipknn.core.state import Peer, Rules
 
 
 @subroutine
@@ -68,10 +68,12 @@ def release(peer: Peer, position: int) -> None:
 
 
 @subroutine
-def lose(peer: Peer, width: int, position: int) -> None:
+def lose(peer: Peer, rules: Rules, position: int) -> None:
     """Let go of a profile that has left or changed."""
-    if position < width and peer.held[position].similarity > 0:
-        search_afresh(peer)
+    if position < rules.width and peer.held[position].similarity > 0:
+        peer.me.quiet = 0
+        if rules.greedy:
+            search_afresh(peer)
     release(peer, position)
 
 

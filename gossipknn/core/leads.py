@@ -1,5 +1,7 @@
 """Leads: peers that another says are worth asking. Finding them is nearly all of a host's work."""
 
+import numpy as np
+
 from gossipknn.core.arrays import NONE, Ids, Record, Records
 from gossipknn.core.kernel import kernel, subroutine
 from gossipknn.core.liveness import seems_alive
@@ -11,7 +13,7 @@ from gossipknn.core.state import Peer, Tables, World, peer_at
 
 
 @subroutine
-def rank_lead(leads: Records, count: int, peer_id: int, similarity: float) -> int:
+def rank_lead(leads: Records, count: int, peer_id: int, similarity: np.float32) -> int:
     """Put a lead in a sorted list that drops its worst when full. Returns the new length."""
     if count == len(leads):
         if similarity <= leads[count - 1].similarity:

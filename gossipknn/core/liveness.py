@@ -22,7 +22,7 @@ def drop_the_silent(peer: Peer, world: World, trust_silence: bool) -> None:
         if not trust_silence:
             entry.misses = min(entry.misses, 1)
         elif entry.misses >= rules.drop_after:
-            lose(peer, rules.width, at)
+            lose(peer, rules, at)
             me.dropped += at < rules.width
             suspects += 2 if at < rules.width else 0
         else:

@@ -123,7 +123,7 @@ def start_message(outbox: Outbox, kind: int, sender: int, recipient: int, tag: i
 
 
 @subroutine
-def add_lead(outbox: Outbox, message: Record, peer_id: int, similarity: float) -> None:
+def add_lead(outbox: Outbox, message: Record, peer_id: int, similarity: np.float32) -> None:
     """Extend the run of leads that was begun last."""
     lead = outbox.leads[outbox.used.leads]
     lead.peer, lead.similarity = peer_id, similarity

@@ -14,13 +14,15 @@ from gossipknn.core.state import Peer, Tables, World, peer_at
 SETTLED_LOOK_ODDS = 8
 # One round in this many, any peer visits the join point. That is what heals a split network.
 REJOIN_ODDS, LONELY_REJOIN_ODDS = 64, 4
-# Places in the ring of asked peers that are blanked each round, so that a lost ask is retried.
+# Asks to a lead before it is taken for dead, or for a lie.
+LEAD_TRIES = 3
+# Places in the ring of asked peers that are blanked each round, so that no one is shunned forever.
 FORGOTTEN_PER_ROUND = 4
 
 
 def most_messages_per_turn(tables: Tables, world: World) -> int:
-    own = world.rules.lead_asks + world.rules.co_rater_asks + 1
-    return int(tables.held.shape[1] + tables.strangers.shape[1] + own)
+    known = tables.held, tables.leads, tables.strangers
+    return sum(int(table.shape[1]) for table in known) + world.rules.co_rater_asks + 1
 
 
 @kernel
@@ -56,18 +58,21 @@ def take_turns(
 
 @subroutine
 def _follow_leads(peer: Peer, world: World, outbox: Outbox) -> None:
+    """Ask the best new leads, and again those that have not become neighbors as promised."""
     me, leads = peer.me, peer.leads
     bar = bar_of(peer, world.rules.width)
     asks = kept = 0
     for at in range(me.lead_count):
         if leads[at].similarity <= bar:
             break
-        if asks == world.rules.lead_asks:
-            leads[kept] = leads[at]
-            kept += 1
-        elif position_of(peer, leads[at].peer) == NONE:
+        tries = _times_asked(peer, leads[at].peer)
+        if tries >= LEAD_TRIES or position_of(peer, leads[at].peer) != NONE:
+            continue
+        if tries or asks < world.rules.lead_asks:
             ask(peer, world, outbox, leads[at].peer, WANTS_LEADS)
-            asks += 1
+            asks += tries == 0
+        leads[kept] = leads[at]
+        kept += 1
     me.lead_count = kept
 
 
@@ -88,10 +93,8 @@ def _fetch_strangers(peer: Peer, world: World, outbox: Outbox) -> bool:
     """Greedy's k random peers, each fetched once. Its asks for lists trade the view for another."""
     anyone = False
     for stranger in peer.strangers:
-        known = stranger == NONE or position_of(peer, stranger) != NONE
-        for asked in peer.asked:
-            known |= asked == stranger
-        if not known:
+        is_new = stranger != NONE and _times_asked(peer, stranger) == 0
+        if is_new and position_of(peer, stranger) == NONE:
             ask_stranger(peer, world, outbox, stranger).swap = peer.me.id
         anyone |= stranger != NONE
     return anyone
@@ -105,6 +108,14 @@ def _seek_co_raters(peer: Peer, world: World, outbox: Outbox, searching: bool) -
     for _ in range(visits if own.length else 0):
         me.item_at = (me.item_at + 1) % own.length
         visit(me, world, outbox, world.item_keys[world.shelf.items[own.start + me.item_at]], 0)
+
+
+@subroutine
+def _times_asked(peer: Peer, peer_id: int) -> int:
+    times = 0
+    for at in range(len(peer.asked)):
+        times += peer.asked[at] == peer_id
+    return times
 
 
 @subroutine

@@ -61,7 +61,7 @@ class Settings:
         for name, value in changes.items():
             if name not in values:
                 raise InputError(f"there is no setting {name!r}: choose from {', '.join(values)}")
-            kind = type(values[name])
+            kind: Any = type(values[name])
             try:
                 values[name] = kind(str(value).lower())
             except ValueError:

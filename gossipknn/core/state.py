@@ -70,7 +70,7 @@ class Tables(NamedTuple):
     held: Records  # (rows, width + visitors) HELD, best first
     leads: Records  # (rows, ...) LEAD, best first
     asked: Ids  # (rows, ...) a ring of those asked lately, who are not followed as leads
-    strangers: Ids  # (rows, ...) random peers
+    strangers: Ids  # (rows, ...) random peers, traded with every ask
 
 
 class Peer(NamedTuple):
@@ -124,7 +124,7 @@ def empty_tables(settings: Settings) -> Tables:
     return Tables(
         me=np.zeros(0, ME),
         held=np.zeros((0, rules.width + visitors), HELD),
-        leads=np.zeros((0, 4 * rules.lead_asks), LEAD),
+        leads=np.zeros((0, 6 * rules.lead_asks), LEAD),
         asked=np.zeros((0, asked), np.int32),
         strangers=np.zeros((0, strangers), np.int32),
     )

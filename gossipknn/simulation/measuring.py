@@ -49,7 +49,7 @@ class Snapshot(NamedTuple):
 
     @property
     def dead_share(self) -> float:
-        entries = np.count_nonzero(self.neighbors != NONE)
+        entries = int(np.count_nonzero(self.neighbors != NONE))
         return float(np.count_nonzero(self.neighbors == DEAD) / max(entries, 1))
 
     def graph(self, ratings: Ratings, settings: Settings) -> Graph:
