@@ -101,7 +101,8 @@ def _tastes(
 
     # A larger catalog has room for more niches, as far as memory allows.
     groups = min(max(32, len(films) // 100), max(2, 20_000_000 // len(films)))
-    tastes = _Tastes(*(np.empty((groups, len(films)), dtype) for dtype in (np.float32, np.int32)))
+    shape = (groups, len(films))
+    tastes = _Tastes(np.empty(shape, np.float32), np.empty(shape, np.int32))
     for group, favorite in enumerate(random.integers(len(films), size=groups)):
         same_era = np.exp(-np.abs(years - years[favorite]) / 15)
         appeal = 2 * traits @ traits[favorite] + same_era + random.normal(0, 0.25, len(films))

@@ -1,0 +1,100 @@
+"""Finding files in a folder or a zip, and reading them as text."""
+
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import charset_normalizer
+
+from gossipknn.errors import InputError
+
+File = Path | zipfile.Path
+
+MAX_UNZIPPED_BYTES = 4_000_000_000  # ml-32m unzips to under 1 GB.
+MAX_EXPANSION = 100  # Rating tables shrink 3 to 10 times.
+_HARMLESS_BYTES = 10_000_000  # Below this, any expansion is fine.
+
+TITLE_FILES = ("movies.csv", "movies.tsv", "movies.dat", "u.item", "items.csv", "titles.csv")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".dat", ".parquet", ".txt")
+_RATINGS_FILES = (*(f"ratings{suffix}" for suffix in _TABLE_SUFFIXES), "u.data")
+_OTHER_FILES = (*TITLE_FILES, "links.csv", "tags.csv", "readme.txt", "license.txt")
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[File]:
+    """A file or folder as it is, and a zip as a folder."""
+    path = path.expanduser()
+    if not (path.is_file() or path.is_dir()):
+        raise InputError(f"there is no file or folder at {path}: check the path")
+    if path.is_dir() or path.suffix.lower() != ".zip":
+        yield path
+        return
+    try:
+        with zipfile.ZipFile(path) as archive:
+            _check_members(archive, path)
+            yield zipfile.Path(archive)
+    except (zipfile.BadZipFile, zlib.error, NotImplementedError) as error:
+        raise InputError(f"cannot unzip {path} ({error}): fetch or zip it again") from error
+
+
+def content_of(folder: File) -> File:
+    """The folder itself or, if all that it holds is one folder, as zips often do, that one."""
+    entries = _entries(folder)
+    return entries[0] if len(entries) == 1 and entries[0].is_dir() else folder
+
+
+def find(folder: File, names: Sequence[str]) -> File | None:
+    """The first of `names` that the folder holds, in any letter case."""
+    files = {entry.name.lower(): entry for entry in _entries(folder) if entry.is_file()}
+    return next((files[name] for name in names if name in files), None)
+
+
+def ratings_file(source: File) -> File:
+    """The file itself, or the one in a folder that holds the ratings."""
+    if not source.is_dir():
+        return source
+    folder = content_of(source)
+    if named := find(folder, _RATINGS_FILES):
+        return named
+    tables = [
+        entry
+        for entry in _entries(folder)
+        if entry.name.lower().endswith(_TABLE_SUFFIXES) and entry.name.lower() not in _OTHER_FILES
+    ]
+    if not tables:
+        raise InputError(f"{source} holds no ratings file, such as ratings.csv or u.data")
+    if len(tables) > 1:
+        names = ", ".join(sorted(table.name for table in tables)[:8])
+        raise InputError(
+            f"{source} holds several tables ({names}): pass one of them, or name it ratings.csv"
+        )
+    return tables[0]
+
+
+def text_of(content: bytes, name: str) -> str:
+    """Text from UTF-8, UTF-16 or cp1252, with every line ending in a bare line feed."""
+    # Left to choose among all encodings, it reads MovieLens as cp1250.
+    match = charset_normalizer.from_bytes(
+        content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100
+    ).best()
+    if match is None or "\0" in str(match):
+        raise InputError(f"{name} is not text in UTF-8, UTF-16 or cp1252: save it as CSV in UTF-8")
+    return str(match).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _entries(folder: File) -> list[File]:
+    return [entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MACOSX"))]
+
+
+def _check_members(archive: zipfile.ZipFile, path: Path) -> None:
+    if any(member.flag_bits & 1 for member in archive.infolist()):
+        raise InputError(f"{path} has a password: unzip it and pass the folder")
+    # The declared sizes are safe to go by, as zipfile never gives out more.
+    size = sum(member.file_size for member in archive.infolist())
+    if size > min(MAX_UNZIPPED_BYTES, max(_HARMLESS_BYTES, MAX_EXPANSION * path.stat().st_size)):
+        raise InputError(
+            f"{path} unzips to {size:,} bytes, past the limit of {MAX_EXPANSION} times its size "
+            f"or {MAX_UNZIPPED_BYTES:,} bytes: if you trust it, unzip it and pass the folder"
+        )

@@ -1,0 +1,74 @@
+"""From whatever the user names as RATINGS to a data set."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from gossipknn.data.dataset import Dataset
+from gossipknn.data.files import content_of, opened, ratings_file
+from gossipknn.data.generate import generate
+from gossipknn.data.title_files import read_catalog
+from gossipknn.errors import InputError
+
+DATA_SETS = ("ml-100k", "ml-1m", "ml-latest-small", "ml-25m", "ml-32m")
+_GENERATED = "generated:"
+_GENERATOR_OPTIONS = {
+    "users": "users",
+    "items": "items",
+    "ratings": "ratings_per_user",
+    "seed": "seed",
+}
+
+
+def load(source: str | Path, columns: str | None = None) -> Dataset:
+    """Read a file, a folder, a zip, a data set by name, or `generated:USERS`.
+
+    `columns` is "USER,ITEM[,RATING[,TIME]]", by header or by number from 1.
+    """
+    name = str(source)
+    if name.startswith(_GENERATED):
+        return _generated(name.removeprefix(_GENERATED))
+    if name.lower() in DATA_SETS and not Path(name).exists():
+        from gossipknn.data.download import download, terms_of
+
+        dataset = _read(download(name.lower()), columns)
+        return replace(dataset, notices=(terms_of(name.lower()), *dataset.notices))
+    if not name or not Path(name).expanduser().exists():
+        raise InputError(
+            f"no ratings at {name!r}: pass a file, a folder, a zip, generated:1000 "
+            f"or one of {', '.join(DATA_SETS)}"
+        )
+    return _read(Path(name), columns)
+
+
+def _read(path: Path, columns: str | None) -> Dataset:
+    # Generated data needs no polars, which is slow to import.
+    from gossipknn.data.frame import dataset_of
+    from gossipknn.data.table import read_table
+
+    with opened(path) as source:
+        file = ratings_file(source)
+        try:
+            dataset = dataset_of(read_table(file, columns))
+        except InputError as error:
+            raise InputError(f"cannot read {file}: {error}") from error
+        notices = tuple(f"{file.name}: {notice}" for notice in dataset.notices)
+        folder = content_of(source) if source.is_dir() else path.expanduser().parent
+        try:
+            return Dataset(dataset.ratings, read_catalog(folder), notices)
+        except (InputError, OSError) as error:
+            return Dataset(dataset.ratings, {}, (*notices, f"going on without titles: {error}"))
+
+
+def _generated(description: str) -> Dataset:
+    options = {}
+    try:
+        for part in description.split(","):
+            name, _, value = part.rpartition("=")
+            options[_GENERATOR_OPTIONS[name.strip() or "users"]] = int(value)
+        users = options.pop("users")
+    except (KeyError, ValueError):
+        raise InputError(
+            f"cannot generate {description!r}: write generated:1000 or, in full, "
+            "generated:users=1000,items=5000,ratings=40,seed=1"
+        ) from None
+    return generate(users, **options)
