@@ -1,0 +1,1 @@
+"""Recommendations from what one peer knows. `answers` can be imported without numpy."""
