@@ -4,10 +4,12 @@ import sys
 
 import typer
 
+from gossipknn.cli.build import build
 from gossipknn.cli.output import notice
 from gossipknn.errors import InputError, NetworkError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(build)
 
 
 @app.callback()

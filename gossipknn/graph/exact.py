@@ -18,17 +18,27 @@ class Sparse(NamedTuple):
     weights: NDArray[np.float32]
 
 
+class Found(NamedTuple):
+    indices: NDArray[np.int32]  # (queries, k) best first, then -1
+    similarities: NDArray[np.floating]  # (queries, k) 0 beside a -1
+
+
 def exact_graph(ratings: Ratings, k: int, metric: Metric) -> Graph:
     """Each user's k most similar others. Ties go to the id that sorts first."""
     count = len(ratings.users)
+    k = min(k, count - 1)
     order = np.array(sorted(range(count), key=ratings.users.__getitem__), np.int32)
     indices, similarities = nearest(ratings.take(order), np.argsort(order), k, metric)
     return Graph(ratings.users, np.where(indices < 0, -1, order[indices]), similarities, metric)
 
 
-def nearest(
-    ratings: Ratings, rows: NDArray[np.int64], k: int, metric: Metric
-) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+def nearest(ratings: Ratings, rows: NDArray[np.int64], k: int, metric: Metric) -> Found:
+    return search_ratings(ratings, rows, len(ratings.users), k, metric, False)
+
+
+def search_ratings(
+    ratings: Ratings, rows: NDArray[np.int64], among: int, k: int, metric: Metric, unlike: bool
+) -> Found:
     measure = code_of(metric)
     weights, masses = weigh(measure, ratings.offsets, ratings.values)
     by_item = np.argsort(ratings.columns, kind="stable")
@@ -39,21 +49,22 @@ def nearest(
     )
     profiles = Sparse(ratings.offsets, ratings.columns, weights)
     indices = np.full((len(rows), k), -1, np.int32)
-    similarities = np.zeros((len(rows), k), np.float32)
+    similarities = np.full((len(rows), k), -2 if unlike else 0, np.float32)
 
     def search(first: int) -> None:
         part = slice(first, None, THREADS)
         found = indices[part].copy(), similarities[part].copy()
-        _search(measure, profiles, raters, masses, rows[part].copy(), 0 * masses, *found)
+        _search(measure, among, profiles, raters, masses, rows[part].copy(), 0 * masses, *found)
         indices[part], similarities[part] = found
 
-    in_parallel(search, range(THREADS))
-    return indices, similarities
+    in_parallel(search, range(THREADS if k else 0))
+    return Found(indices, np.where(indices < 0, 0, similarities))
 
 
 @kernel
 def _search(
     measure: int,
+    among: int,
     profiles: Sparse,
     raters: Sparse,
     masses: NDArray[np.float64],
@@ -72,7 +83,7 @@ def _search(
             similarity = similarity_of(measure, overlaps[other], masses[row], masses[other])
             overlaps[other] = 0
             place = indices.shape[1] - 1
-            if similarity > similarities[query, place] and other != row:
+            if similarity > similarities[query, place] and other != row and other < among:
                 while place > 0 and similarity > similarities[query, place - 1]:
                     similarities[query, place] = similarities[query, place - 1]
                     indices[query, place] = indices[query, place - 1]

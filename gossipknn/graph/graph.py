@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +14,9 @@ from gossipknn.errors import InputError
 
 SUFFIXES = (".csv", ".parquet", ".npz", ".graphml")
 
+# Sums taken in another order can differ in the last bit of a similarity, and still be a tie.
+TIE = np.float32(1 - 2**-22)
+
 
 def check_destination(path: str | Path) -> None:
     """Refuse a path that a graph cannot be saved to. Call it before the long work."""
@@ -20,32 +25,112 @@ def check_destination(path: str | Path) -> None:
         raise InputError(f"cannot save a graph as {path}: end its name in {', '.join(SUFFIXES)}")
     if not path.parent.is_dir():
         raise InputError(f"cannot save to {path}: create the folder {path.parent} first")
+    if path.is_dir():
+        raise InputError(f"cannot save to {path}, which is a folder: choose another name")
 
 
-@dataclass(frozen=True, eq=False)
+def distances_of(similarities: NDArray[np.floating], metric: Metric) -> NDArray[np.float64]:
+    """The distances that scikit-learn would give: 1 - s, or the d of s = 1 / (1 + d)."""
+    exact = similarities.astype(np.float64)
+    if metric not in (Metric.EUCLIDEAN, Metric.MANHATTAN):
+        return np.maximum(1 - exact, 0)
+    with np.errstate(divide="ignore"):
+        return 1 / exact - 1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Graph:
+    """For each of `ids`, up to k others, the most similar first."""
+
     ids: Sequence[str]
     indices: NDArray[np.int32]  # (n, k) rows of the neighbors, best first, then -1
-    similarities: NDArray[np.float32]  # (n, k)
-    metric: Metric
+    similarities: NDArray[np.floating]  # (n, k) 0 beside a -1
+    metric: Metric | None  # None if it came from a file that does not say.
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __repr__(self) -> str:
+        return f"<Graph of {len(self):,} ids, {self.edge_count:,} edges, k={self.k}, {self.metric}>"
+
+    @property
+    def k(self) -> int:
+        return int(self.indices.shape[1])
+
+    @property
+    def edge_count(self) -> int:
+        return int(np.count_nonzero(self.indices >= 0))
+
+    @property
+    def distances(self) -> NDArray[np.float64]:
+        """Shaped like `indices`, with infinity beside a -1."""
+        if self.metric is None:
+            raise InputError("this graph's file names no metric: pass one to Graph.load")
+        return np.where(self.indices < 0, np.inf, distances_of(self.similarities, self.metric))
+
+    def neighbors(self, id: str | int) -> list[tuple[str, float]]:
+        """The (id, similarity) of each neighbor, best first."""
+        row = self._rows.get(str(id))
+        if row is None:
+            raise InputError(f"there is no id {id!r} in this graph: `ids` lists them")
+        pairs = zip(self.indices[row].tolist(), self.similarities[row].tolist(), strict=True)
+        return [(self.ids[other], similarity) for other, similarity in pairs if other >= 0]
+
+    def recall(self, other: "Graph") -> float:
+        """The share of the edges of `other`, the true graph, that this one has or ties with."""
+        if self.metric and other.metric and self.metric != other.metric:
+            raise InputError(f"cannot compare a {self.metric} graph with a {other.metric} one")
+        if not other.edge_count:
+            return 1.0
+        rows = np.array([self._rows.get(id, -1) for id in other.ids])
+        if self.edge_count and (rows < 0).all():
+            raise InputError("the two graphs have no id in common: build both from the same data")
+        wanted = (other.indices >= 0).sum(axis=1)
+        bars = other.similarities[np.arange(len(other)), wanted - 1] * TIE
+        known = rows >= 0
+        held = self.indices[rows[known], : other.k] >= 0
+        hits = held & (self.similarities[rows[known], : other.k] >= bars[known, None])
+        return int(np.minimum(hits.sum(axis=1), wanted[known]).sum()) / other.edge_count
+
+    def to_scipy(
+        self, mode: Literal["similarity", "distance", "connectivity"] = "similarity"
+    ) -> Any:
+        """An N x N CSR array, each row best first. An edge at distance 0 is a stored 0."""
+        from scipy.sparse import csr_array
+
+        if mode not in ("similarity", "distance", "connectivity"):
+            raise InputError(f"mode is {mode!r}: choose similarity, distance or connectivity")
+        held = self.indices >= 0
+        values = (self.distances if mode == "distance" else self.similarities)[held]
+        if mode == "connectivity":
+            values = np.ones_like(values)
+        # Much of scikit-learn takes only 32-bit offsets.
+        offsets = np.zeros(len(self) + 1, np.int32 if len(values) < 2**31 else np.int64)
+        np.cumsum(held.sum(axis=1), out=offsets[1:])
+        return csr_array((values, self.indices[held], offsets), shape=(len(self), len(self)))
+
+    def to_networkx(self) -> Any:
+        """A `DiGraph` of the ids, with each similarity as its edge's `weight`."""
+        import networkx
+
+        graph = networkx.DiGraph(k=self.k, metric=str(self.metric or ""))
+        graph.add_nodes_from(self.ids)
+        graph.add_weighted_edges_from((id, *edge) for id in self.ids for edge in self.neighbors(id))
+        return graph
+
+    def to_umap(self) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+        """UMAP's `precomputed_knn`, for `n_neighbors` up to k + 1: it counts a point as its own."""
+        selves = np.arange(len(self), dtype=np.int32)
+        distances = np.column_stack([np.zeros(len(self)), self.distances])
+        return np.column_stack([selves, self.indices]), distances.astype(np.float32)
 
     def save(self, path: str | Path) -> None:
-        import polars as pl
+        """Write a .csv, .parquet, .npz or .graphml file. A failure leaves an older file whole."""
+        from gossipknn.graph.saving import save
 
         check_destination(path)
-        rows, places = np.nonzero(self.indices >= 0)
-        ids = pl.Series(self.ids, dtype=pl.String)
-        edges = pl.DataFrame(
-            {
-                "user": ids.gather(rows),
-                "neighbor": ids.gather(self.indices[rows, places]),
-                "similarity": self.similarities[rows, places],
-            }
-        )
-        match Path(path).suffix.lower():
-            case ".csv":
-                edges.write_csv(path)
-            case ".parquet":
-                edges.write_parquet(path)
-            case _:
-                raise InputError(f"cannot save a graph as {path}: use .csv or .parquet")
+        save(self, Path(path))
+
+    @cached_property
+    def _rows(self) -> dict[str, int]:
+        return {id: row for row, id in enumerate(self.ids)}

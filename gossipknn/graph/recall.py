@@ -8,12 +8,10 @@ from gossipknn.core.measures import code_of, overlap_term, similarity_of, weigh
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Metric
 from gossipknn.graph.exact import Sparse, nearest
+from gossipknn.graph.graph import TIE
 
 MAX_EXACT_PEERS = 20_000
 SAMPLED_PEERS = 2_000  # The standard error of the recall is then at most 0.011, usually 0.002.
-
-# Sums taken in another order can differ in the last bit of a similarity, and still be a tie.
-TIE = np.float32(1 - 2**-22)
 
 
 class Truth:

@@ -1,0 +1,55 @@
+"""`gossipknn build`: the exact graph."""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gossipknn.cli.options import (
+    DEFAULTS,
+    Changes,
+    Columns,
+    Json,
+    K,
+    MetricOption,
+    Source,
+    settings_from,
+)
+from gossipknn.cli.output import notice, print_json, say, stderr
+from gossipknn.cli.reading import read
+from gossipknn.errors import InputError
+
+
+def build(
+    source: Source,
+    out: Annotated[Path, typer.Option(help="Where to save it: .csv, .parquet, .npz or .graphml.")],
+    k: K = DEFAULTS.k,
+    metric: MetricOption = DEFAULTS.metric,
+    columns: Columns = None,
+    changes: Changes = None,
+    json: Json = False,
+) -> None:
+    """Compute the exact graph on this machine, with no gossip."""
+    from gossipknn.graph.exact import exact_graph
+    from gossipknn.graph.graph import check_destination
+
+    settings = settings_from(changes, k=k, metric=metric)
+    check_destination(out)
+    if out.exists() and Path(source).exists() and out.samefile(source):
+        raise InputError(f"{out} holds the ratings: choose another name for --out")
+    ratings = read(source, columns).ratings
+    started = time.perf_counter()
+    with stderr.status(f"Comparing {len(ratings.users):,} users"):
+        graph = exact_graph(ratings, settings.k, settings.metric)
+    seconds = time.perf_counter() - started
+    if graph.k < settings.k:
+        notice(f"k was cut to {graph.k}: nobody has more others to choose from")
+    graph.save(out)
+    if json:
+        sizes = {"peers": len(graph), "edges": graph.edge_count, "k": graph.k}
+        print_json({**sizes, "metric": settings.metric, "seconds": seconds, "out": str(out)})
+    else:
+        say(
+            f"Found {graph.edge_count:,} edges among {len(graph):,} users in {seconds:.2f} s: {out}"
+        )

@@ -1,0 +1,70 @@
+"""Writing a graph to a file."""
+
+import json
+import re
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import polars as pl
+
+from gossipknn.errors import InputError
+from gossipknn.graph.graph import Graph
+
+HEADER = ("user", "neighbor", "similarity")
+DESCRIPTION = "gossipknn"  # The key of what a list of edges leaves out: all ids, k and the metric.
+
+# A spreadsheet would run an id that starts like this, unless an apostrophe comes first. One that
+# already has apostrophes there gets one more, so that loading can always take one off.
+FORMULA = r"'*(?:\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n])"
+
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+def save(graph: Graph, path: Path) -> None:
+    write = {".csv": _csv, ".parquet": _parquet, ".npz": _npz, ".graphml": _graphml}
+    target = path.resolve()
+    with TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:
+        draft = Path(folder, "graph" + path.suffix.lower())
+        write[draft.suffix](graph, draft)
+        if target.exists():
+            draft.chmod(target.stat().st_mode)
+        draft.replace(target)
+
+
+def _csv(graph: Graph, path: Path) -> None:
+    ids = pl.Series(graph.ids, dtype=pl.String).str.replace(f"^({FORMULA})", "'${1}")
+    _edges(graph, ids).write_csv(path)
+
+
+def _parquet(graph: Graph, path: Path) -> None:
+    edges = _edges(graph, pl.Series(graph.ids, dtype=pl.String))
+    edges.write_parquet(path, metadata={DESCRIPTION: _description(graph)})
+
+
+def _npz(graph: Graph, path: Path) -> None:
+    # As JSON, since an array of text pads every id to the longest and drops trailing NULs.
+    description = np.frombuffer(_description(graph).encode(), np.uint8)
+    np.savez(path, indices=graph.indices, similarities=graph.similarities, gossipknn=description)
+
+
+def _graphml(graph: Graph, path: Path) -> None:
+    import networkx
+
+    if unfit := next(filter(_NOT_IN_XML.search, graph.ids), None):
+        raise InputError(f"GraphML cannot hold the id {unfit!r}: save as .csv, .parquet or .npz")
+    networkx.write_graphml(graph.to_networkx(), path)
+
+
+def _edges(graph: Graph, ids: pl.Series) -> pl.DataFrame:
+    held = graph.indices >= 0
+    columns = (
+        ids.gather(held.nonzero()[0]),
+        ids.gather(graph.indices[held]),
+        graph.similarities[held],
+    )
+    return pl.DataFrame(dict(zip(HEADER, columns, strict=True)))
+
+
+def _description(graph: Graph) -> str:
+    return json.dumps({"ids": list(graph.ids), "k": graph.k, "metric": graph.metric})
