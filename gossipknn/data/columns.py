@@ -22,6 +22,7 @@ NAMES = {
     "rating": ["rating", "ratings", "userrating", "bookrating", "stars", "score", "overall"],
     "time": ["timestamp", "time", "datetime", "date", "ratedat", "daterated", "createdat", "ts"],
 }
+ITEM_ID_NAMES = [name for name in NAMES["item"] if "title" not in name]
 _KNOWN = {"", "index", "unnamed", "year", "genres"}.union(*NAMES.values())
 _REMEDY = "name the columns with --columns USER,ITEM[,RATING[,TIME]], by header or number from 1"
 

@@ -17,13 +17,6 @@ BASE_URL = "https://files.grouplens.org/datasets/movielens"
 _TIMEOUT_S = 30
 
 
-def terms_of(name: str) -> str:
-    return (
-        f"{name} is from GroupLens, for research: cite Harper and Konstan (2015), and ask before "
-        "any commercial use. Its README has the full terms, including those on passing it on."
-    )
-
-
 def cache_folder() -> Path:
     return Path(os.environ.get("GOSSIPKNN_CACHE") or platformdirs.user_cache_dir("gossipknn"))
 

@@ -24,17 +24,19 @@ _OTHER_FILES = (*TITLE_FILES, "links.csv", "tags.csv", "readme.txt", "license.tx
 
 @contextmanager
 def opened(path: Path) -> Iterator[File]:
-    """A file or folder as it is, and a zip as a folder."""
+    """A file or folder as it is, and a zip as a folder. Failing to read it is bad input."""
     path = path.expanduser()
     if not (path.is_file() or path.is_dir()):
         raise InputError(f"there is no file or folder at {path}: check the path")
-    if path.is_dir() or path.suffix.lower() != ".zip":
-        yield path
-        return
     try:
-        with zipfile.ZipFile(path) as archive:
-            _check_members(archive, path)
-            yield zipfile.Path(archive)
+        if path.is_dir() or path.suffix.lower() != ".zip":
+            yield path
+        else:
+            with zipfile.ZipFile(path) as archive:
+                _check_members(archive, path)
+                yield zipfile.Path(archive)
+    except OSError as error:
+        raise InputError(f"cannot read {error.filename or path}: {error.strerror}") from error
     except (zipfile.BadZipFile, zlib.error, NotImplementedError) as error:
         raise InputError(f"cannot unzip {path} ({error}): fetch or zip it again") from error
 

@@ -12,12 +12,11 @@ from gossipknn.core.ratings import Ratings
 from gossipknn.data.columns import Roles, choose_roles
 from gossipknn.data.dataset import Dataset
 from gossipknn.data.grouping import group, numbered
-from gossipknn.data.times import timestamps_of
+from gossipknn.data.times import NO_TIME, timestamps_of
 from gossipknn.errors import InputError
 
 OVERFLOW = "overflow"  # A text table's column for whatever a row holds past the last field.
 _LISTED_ROWS = 10
-_NO_TIME = -(2**62)
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +61,7 @@ def dataset_of(table: Table) -> Dataset:
         raise InputError(f"cannot tell which of {replaced:,} repeated ratings is latest: {doubt}")
     if doubt:
         notices.append(f"ignored the times: {doubt}")
-    elif timestamps is not None and (undated := int((timestamps == _NO_TIME).sum())):
+    elif timestamps is not None and (undated := int((timestamps == NO_TIME).sum())):
         notices.append(f"ratings with no readable time, counted as the oldest: {undated:,}")
     if replaced:
         notices.append(f"repeated ratings replaced by the latest: {replaced:,}")
@@ -164,4 +163,4 @@ def _timestamps(rows: pl.DataFrame) -> tuple[NDArray[np.int64] | None, str]:
     if times.count() * 2 <= rows["time"].count():
         example = str(rows["time"].filter(times.is_null()).drop_nulls()[0])
         return None, f"{example[:40]!r} is not a time: write a number or YYYY-MM-DD"
-    return times.fill_null(_NO_TIME).to_numpy(), ""
+    return times.fill_null(NO_TIME).to_numpy(), ""

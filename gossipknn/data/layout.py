@@ -40,8 +40,11 @@ def quote_for(separator: str) -> str | None:
     return None if separator == DOUBLE_COLON else '"'
 
 
-def rows_of(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    """The first line's number and the fields of each row that is not empty."""
+def rows_of(text: str, separator: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+    """The first line's number and the fields of each row that is not empty.
+
+    `strict` refuses a quote that is left open, which would swallow the rows below it.
+    """
     if separator == DOUBLE_COLON:
         text = text.replace("::", DOUBLE_COLON)
     reader = csv.reader(
@@ -49,6 +52,7 @@ def rows_of(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
         delimiter=separator,
         quoting=csv.QUOTE_MINIMAL if quote_for(separator) else csv.QUOTE_NONE,
         skipinitialspace=True,
+        strict=strict,
     )
     line = 1
     try:

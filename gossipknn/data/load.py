@@ -6,10 +6,10 @@ from pathlib import Path
 from gossipknn.data.dataset import Dataset
 from gossipknn.data.files import content_of, opened, ratings_file
 from gossipknn.data.generate import generate
+from gossipknn.data.sources import DATA_SETS, is_data_set, locate, terms_of
 from gossipknn.data.title_files import read_catalog
 from gossipknn.errors import InputError
 
-DATA_SETS = ("ml-100k", "ml-1m", "ml-latest-small", "ml-25m", "ml-32m")
 _GENERATED = "generated:"
 _GENERATOR_OPTIONS = {
     "users": "users",
@@ -27,17 +27,16 @@ def load(source: str | Path, columns: str | None = None) -> Dataset:
     name = str(source)
     if name.startswith(_GENERATED):
         return _generated(name.removeprefix(_GENERATED))
-    if name.lower() in DATA_SETS and not Path(name).exists():
-        from gossipknn.data.download import download, terms_of
-
-        dataset = _read(download(name.lower()), columns)
-        return replace(dataset, notices=(terms_of(name.lower()), *dataset.notices))
-    if not name or not Path(name).expanduser().exists():
+    path = locate(name)
+    if not name or not path.exists():
         raise InputError(
             f"no ratings at {name!r}: pass a file, a folder, a zip, generated:1000 "
             f"or one of {', '.join(DATA_SETS)}"
         )
-    return _read(Path(name), columns)
+    dataset = _read(path, columns)
+    if is_data_set(name):
+        return replace(dataset, notices=(terms_of(name.lower()), *dataset.notices))
+    return dataset
 
 
 def _read(path: Path, columns: str | None) -> Dataset:
@@ -52,7 +51,7 @@ def _read(path: Path, columns: str | None) -> Dataset:
         except InputError as error:
             raise InputError(f"cannot read {file}: {error}") from error
         notices = tuple(f"{file.name}: {notice}" for notice in dataset.notices)
-        folder = content_of(source) if source.is_dir() else path.expanduser().parent
+        folder = content_of(source) if source.is_dir() else path.parent
         try:
             return Dataset(dataset.ratings, read_catalog(folder), notices)
         except (InputError, OSError) as error:

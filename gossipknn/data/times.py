@@ -4,6 +4,8 @@ import polars as pl
 
 from gossipknn.errors import InputError
 
+NO_TIME = -(2**62)  # Older than any.
+
 _CLOCKS = ("", " %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S%.f%#z")
 _DATES = ("%Y-%m-%d", "%d-%B-%Y", "%d %B %Y", "%B %d %Y", "%A %B %d %Y", "%A %d %B %Y")
 _CLEAR = (*(date + clock for date in _DATES for clock in _CLOCKS), "%a %b %d %H:%M:%S %Y")

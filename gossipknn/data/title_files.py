@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gossipknn.data.catalog import Film
-from gossipknn.data.columns import NAMES
+from gossipknn.data.columns import ITEM_ID_NAMES
 from gossipknn.data.files import TITLE_FILES, File, find, text_of
 from gossipknn.data.layout import DOUBLE_COLON, find_header, plain, rows_of
 from gossipknn.data.titles import split_year, titled
@@ -15,7 +15,6 @@ _ML_100K_GENRES = (
     *("Drama", "Fantasy", "Film-Noir", "Horror", "Musical", "Mystery", "Romance", "Sci-Fi"),
     *("Thriller", "War", "Western"),
 )
-_ID_NAMES = [*(name for name in NAMES["item"] if "title" not in name), "id"]
 
 
 def read_catalog(folder: File) -> dict[str, Film]:
@@ -66,7 +65,7 @@ def _records(file: File, needed: str) -> Iterator[tuple[str, dict[str, str]]]:
     else:
         layout = find_header(text, lambda fields: needed in map(plain, fields))
         names = [plain(name) for name in (layout and layout.header) or []]
-        key = next((name for name in _ID_NAMES if name in names), None)
+        key = next((name for name in (*ITEM_ID_NAMES, "id") if name in names), None)
         if layout is None or key is None:
             raise InputError(f"{file.name} needs a header with the columns movieId and {needed}")
         for line, fields in rows_of(text, layout.separator):

@@ -1,5 +1,7 @@
 """Telling that two titles mean one film, and finding films by title."""
 
+import hashlib
+import heapq
 import re
 import unicodedata
 from collections import defaultdict
@@ -13,12 +15,19 @@ _YEAR = re.compile(r"\((\d{4})(?:[-\u2013]\d{0,4})?\)$")
 _BRACKETS = re.compile(r"\((?:a\.k\.a\.? )?([^()]*)\)")
 # MovieLens files a title under its second word: "Matrix, The", "Buono, Il".
 _MOVED_ARTICLE = re.compile(
-    r"([^:]*), (the|an?|l[aeo]s?|l'|il|i|el|un[aeo]?|der|die|das|eine?|de[nt]?|het|en|os?)(:.*)?"
+    r"([^:]*), (the|an?|l[aeo]s?|l['\u2019]|il|i|el|un[aeo]?|der|die|das|eine?|de[nt]?|het|en|os?)"
+    r"(:.*)?"
 )
+_LEADING_ARTICLE = re.compile(r"^(the|an?) +(?=\S)")
 _SUBTITLE = re.compile(r":| - ")
-_LETTERS = str.maketrans(
-    {"&": " and ", "æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "\u0131": "i"}
+_NOT_ALPHANUMERIC = bytes(code for code in range(128) if not chr(code).isalnum())
+# Only Latin accents go: in other scripts, a mark makes another letter.
+_LETTERS = dict.fromkeys(range(0x300, 0x370), "") | str.maketrans(
+    {"æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "\u0131": "i"}
 )
+_CACHED_TITLES = 200_000  # A node searches one catalog again and again.
+_RANKED_FILMS = 1_000  # A letter or two are part of most titles: rank only the likeliest.
+_NAMING_FILMS = 100
 
 
 def split_year(title: str) -> tuple[str, int | None]:
@@ -34,26 +43,27 @@ def titled(title: str, year: int | None) -> str:
 
 def normalized(title: str) -> str:
     """A title without what sources differ on: case, accents, punctuation, a leading article."""
-    text = unicodedata.normalize("NFKD", title).casefold().strip().replace("\u2019", "'")
+    text = title.casefold().strip()
     if moved := _MOVED_ARTICLE.fullmatch(text):
         text = f"{moved[2]} {moved[1]}{moved[3] or ''}"
-    # Only Latin accents go: in other scripts, a mark makes another letter.
-    text = re.sub("[\u0300-\u036f]", "", text).translate(_LETTERS)
-    text = re.sub(r"^(the|an?) +(?=\S)", "", text)
-    return "".join(letter for letter in text if unicodedata.category(letter)[0] in "LMN") or text
+    return _letters(_LEADING_ARTICLE.sub("", text)) or text
 
 
-def derived_id(title: str, year: int | None) -> str:
+def derived_id(title: str, year: int) -> str:
     """The id of a film outside the catalog, on which everyone who spells it alike agrees."""
-    return f"{normalized(title)[: MAX_NAME_LENGTH - 5]}:{year or ''}"
+    return f"{normalized(title)[: MAX_NAME_LENGTH - 5]}:{year}"
 
 
-@lru_cache(maxsize=200_000)  # A node searches one catalog again and again.
-def _spellings(catalog_title: str) -> tuple[str, ...]:
-    """The normalized titles in an entry such as "Seven (a.k.a. Se7en) (1995)"."""
-    title = split_year(catalog_title)[0]
-    spellings = [title, _BRACKETS.sub("", title), *_BRACKETS.findall(title)]
-    return tuple(dict.fromkeys(filter(None, map(normalized, spellings))))
+def item_naming(catalog: Catalog) -> str:
+    """A short text that is equal for whole catalogs that give the same ids to the same films.
+
+    Only the lowest ids count, so that adding new films to a catalog does not split its network.
+    """
+    if not catalog:
+        return "none"
+    items = heapq.nsmallest(_NAMING_FILMS, catalog, key=lambda item: (len(item), item))
+    pairs = "\n".join(f"{item} {normalized(catalog[item].title)}" for item in items)
+    return hashlib.sha256(pairs.encode()).hexdigest()[:8]
 
 
 class TitleIndex:
@@ -72,15 +82,14 @@ class TitleIndex:
 
     def matches(self, title: str, year: int | None) -> list[str]:
         """The items of that title and year: one if the match is sure. No year means any."""
+        spelling = normalized(title)
+        if year is None:
+            return self._by_title.get(spelling, [])
         for index in (self._by_title, self._by_short_title):
-            items = index.get(normalized(title), [])
-            if found := [item for item in items if year in (None, self._catalog[item].year)]:
-                return found
+            items = [item for item in index.get(spelling, []) if self._catalog[item].year == year]
+            if items:
+                return items
         return []
-
-    def near_misses(self, title: str, year: int | None) -> list[str]:
-        """Items of that title from a year before or after, as sources date some films apart."""
-        return [*self.matches(title, year - 1), *self.matches(title, year + 1)] if year else []
 
 
 def identify_film(catalog: Catalog, title: str, year: int | None = None) -> tuple[str, Film]:
@@ -94,7 +103,7 @@ def identify_film(catalog: Catalog, title: str, year: int | None = None) -> tupl
         raise InputError(f"give a title of 1 to {MAX_NAME_LENGTH} characters")
     if year is not None and not 1000 <= year <= 9999:
         raise InputError(f"{year} is not a film's year: write all four digits")
-    items = TitleIndex(catalog).matches(title, year)
+    items = TitleIndex(_with_words(catalog, title, year)).matches(title, year)
     if len(items) == 1:
         return items[0], catalog[items[0]]
     if items:
@@ -105,42 +114,72 @@ def identify_film(catalog: Catalog, title: str, year: int | None = None) -> tupl
     return derived_id(title, year), Film(titled(title, year), year)
 
 
-def find_films(catalog: Catalog, text: str, limit: int = 20) -> list[str]:
-    """The ids of the films that `text` may mean, likeliest first."""
-    return [item for _, item in sorted(_ranked(catalog, text))[:limit]]
-
-
 def exact_films(catalog: Catalog, text: str) -> list[str]:
     """The film with that id or else those with that very title, in the year if one is given."""
     if text.strip() in catalog:
         return [text.strip()]
-    return [item for rank, item in sorted(_ranked(catalog, text)) if rank[0] == _EXACT]
-
-
-_ID, _EXACT, _START, _PART = range(4)
-
-
-def _ranked(catalog: Catalog, text: str) -> list[tuple[tuple[int, int], str]]:
-    text = text.strip()[:MAX_NAME_LENGTH]
-    # "Blade Runner 2049" is a title, and "Heat 1995" a title and a year: try both readings.
-    readings = {split_year(text), split_year(re.sub(r",? (\d{4})$", r" (\1)", text))}
-    ranked = {text: (_ID, 0)} if text in catalog else {}
-    for title, year in readings:
+    found: list[str] = []
+    for title, year in _readings(text):
         wanted = normalized(title)
-        words = [normalized(word) for word in re.findall(r"\w+", title)]
-        words = [word for word in words if word not in ("the", "a", "an")] or [wanted]
-        for item, film in catalog.items() if wanted else ():
-            if year not in (None, film.year):
-                continue
-            spellings = _spellings(film.title)
-            if wanted in spellings:
-                kind = _EXACT
-            elif any(spelling.startswith(wanted) for spelling in spellings):
-                kind = _START
-            elif any(all(word in spelling for word in words) for spelling in spellings):
-                kind = _PART
-            else:
-                continue
-            rank = (kind, len(film.title))  # Of a short title, more has been typed.
-            ranked[item] = min(rank, ranked.get(item, rank))
-    return [(rank, item) for item, rank in ranked.items()]
+        films = _with_words(catalog, title, year)
+        found += sorted(item for item, film in films.items() if wanted in _spellings(film.title))
+    return list(dict.fromkeys(found))
+
+
+def find_films(catalog: Catalog, text: str, limit: int = 20) -> list[str]:
+    """The ids of the films that `text` may mean, likeliest first."""
+    ranked = []
+    for title, year in _readings(text):
+        wanted = normalized(title)
+        films = _with_words(catalog, title, year)
+        rough = (
+            (not _cached_letters(film.title).startswith(wanted), len(film.title), item)
+            for item, film in films.items()
+        )
+        # Of a short title, more has been typed.
+        for _, length, item in heapq.nsmallest(max(limit, _RANKED_FILMS), rough):
+            spellings = _spellings(films[item].title)
+            starts = any(spelling.startswith(wanted) for spelling in spellings)
+            ranked.append((wanted not in spellings, not starts, length, item))
+    by_id = [text.strip()] if text.strip() in catalog else []
+    return list(dict.fromkeys(by_id + [rank[-1] for rank in sorted(ranked)]))[:limit]
+
+
+def _readings(text: str) -> list[tuple[str, int | None]]:
+    """Each title and year that a search may mean: "Blade Runner 2049" reads like "Heat 1995"."""
+    text = text.strip()[:MAX_NAME_LENGTH]
+    texts = (text, re.sub(r",? (\d{4})$", r" (\1)", text)) if text else ()
+    return list(dict.fromkeys(map(split_year, texts)))
+
+
+def _with_words(catalog: Catalog, title: str, year: int | None) -> dict[str, Film]:
+    """The films of a year whose title holds every word: a quick sieve before closer looks."""
+    words = {_letters(word) for word in re.findall(r"\w+", title)} - {"", "the", "a", "an"}
+    if not words and not _letters(title):
+        return {item: film for item, film in catalog.items() if title in film.title}
+    films = catalog
+    if year is not None:
+        films = {item: film for item, film in films.items() if film.year == year}
+    for word in sorted(words, key=len, reverse=True) or [_letters(title)]:
+        films = {item: film for item, film in films.items() if word in _cached_letters(film.title)}
+    return dict(films)
+
+
+def _letters(text: str) -> str:
+    """Only the letters and digits, in lower case and without accents."""
+    text = text.replace("&", "and")
+    if text.isascii():  # Nine titles in ten, and ten times as quick.
+        return text.encode().translate(None, _NOT_ALPHANUMERIC).lower().decode()
+    text = unicodedata.normalize("NFKD", text).casefold().translate(_LETTERS)
+    return "".join(letter for letter in text if unicodedata.category(letter)[0] in "LMN")
+
+
+_cached_letters = lru_cache(maxsize=_CACHED_TITLES)(_letters)
+
+
+@lru_cache(maxsize=_CACHED_TITLES)
+def _spellings(catalog_title: str) -> tuple[str, ...]:
+    """The normalized titles in an entry such as "Seven (a.k.a. Se7en) (1995)"."""
+    title = split_year(catalog_title)[0]
+    spellings = {title, _BRACKETS.sub("", title), *_BRACKETS.findall(title)}
+    return tuple(set(map(normalized, spellings)) - {""})

@@ -1,0 +1,183 @@
+"""The rows of one person's export, whichever site wrote it. Reviews and the like stay behind."""
+
+import re
+from dataclasses import dataclass
+
+from gossipknn.core.limits import MAX_NAME_LENGTH, MAX_PROFILE_RATINGS, MAX_RATING
+from gossipknn.data.columns import ITEM_ID_NAMES, NAMES, is_known_name
+from gossipknn.data.files import File, text_of
+from gossipknn.data.layout import Layout, find_header, number_in, plain, rows_of
+from gossipknn.data.title_files import imdb_number
+from gossipknn.data.titles import normalized, split_year
+from gossipknn.errors import InputError
+
+MAX_EXPORT_BYTES = 50_000_000  # 100,000 IMDb rows take about 25 MB.
+
+LETTERBOXD, IMDB, MOVIELENS, TABLE = "Letterboxd", "IMDb", "movielens.org", "table"
+_TELLTALE_COLUMNS = {"letterboxduri": LETTERBOXD, "const": IMDB, "averagerating": MOVIELENS}
+_SCALES = {LETTERBOXD: (0.5, 5), IMDB: (1, 10), MOVIELENS: (0.5, 5)}
+_TOP_STARS = 5
+
+# As `plain` spells them. Where a header has several, the earliest counts.
+_COLUMNS = {
+    "rating": ["yourrating", "yourated", "myrating", *NAMES["rating"]],
+    "title": ["title", "movietitle", "filmtitle", "movie", "film", "name"],
+    "original": ["originaltitle"],
+    "year": ["year", "releaseyear"],
+    "item": ITEM_ID_NAMES,
+    "imdb": ["const", "imdbid"],
+    "uri": ["letterboxduri"],
+    "kind": ["titletype"],
+    "genres": ["genres"],
+    "time": ["watcheddate", *NAMES["time"]],
+}
+# IMDb writes a title's type in the account's language.
+_FILM_KIND = re.compile(r"movie|film|pelicula|short|corto|court|curta|documentary|^video$|ल्म")
+_ENGLISH_KINDS = ("movie", "tvmovie", "short", "tvshort")
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    line: int
+    stars: float
+    titles: tuple[str, ...]  # The one that other sites most likely use comes first.
+    year: int | None
+    genres: tuple[str, ...]
+    item: str  # The file's own id, if it has one.
+    imdb: int | None
+    uri: str  # Letterboxd's, which tells apart two films of one title and year.
+    other_kind: str  # Such as "TV Episode"; empty for a film.
+    time: str  # Only to tell which of two ratings is the later.
+    label: str  # How to name the row to its owner.
+
+
+@dataclass(frozen=True, slots=True)
+class Export:
+    site: str
+    text: str
+    layout: Layout
+    positions: dict[str, int]
+
+    def rows(self) -> tuple[list[Row], dict[int, str]]:
+        """The rows that hold a rating and, by line, why each of the others was skipped."""
+        rows, skipped = [], {}
+        for line, fields in rows_of(self.text, self.layout.separator, strict=True):
+            if line <= self.layout.skipped_lines:
+                continue
+            cells = dict.fromkeys(_COLUMNS, "")
+            cells |= {role: fields[at] for role, at in self.positions.items() if at < len(fields)}
+            label = (cells["title"] or cells["item"] or cells["imdb"])[:80]
+            if fault := self._fault(cells, fields):
+                skipped[line] = f"skipped {label!r}: {fault}"
+            else:
+                rows.append(self._row(line, cells, label))
+            if len(rows) + len(skipped) > MAX_PROFILE_RATINGS:
+                raise InputError(f"it has more rows than the limit of {MAX_PROFILE_RATINGS:,}")
+        return rows, skipped
+
+    def _fault(self, cells: dict[str, str], fields: list[str]) -> str:
+        if any(fields[self.layout.width :]):
+            return "it has too many fields"
+        if not any(cells[role] for role in ("title", "original", "item", "imdb")):
+            return "it names no film"
+        if max(len(cells[role]) for role in ("title", "original", "item")) > MAX_NAME_LENGTH - 7:
+            return "its title or id is too long"
+        rating = number_in(cells["rating"])
+        if rating is None:
+            return "its rating is missing or not a number"
+        lowest, highest = _SCALES.get(self.site, (-MAX_RATING, MAX_RATING))
+        if not lowest <= rating <= highest:
+            return f"its rating, {rating:g}, is not between {lowest:g} and {highest:g}"
+        return ""
+
+    def _row(self, line: int, cells: dict[str, str], label: str) -> Row:
+        stars = number_in(cells["rating"]) or 0.0
+        if self.site in _SCALES:
+            stars *= _TOP_STARS / _SCALES[self.site][1]
+        elif not cells["item"] and not 0 <= stars <= _TOP_STARS:
+            # If it is out of 10, then the rows with 5 or less would all be misread.
+            raise InputError(
+                f"line {line} has the rating {stars:g}: write every rating as 0 to 5 stars"
+            )
+        title, year = split_year(cells["title"])
+        if written := re.match(r"[12]\d{3}\b", cells["year"]):
+            title = title if year in (None, int(written[0])) else cells["title"]
+            year = int(written[0])
+        kind = normalized(cells["kind"])
+        # Other sites use the English title, and failing that the original is the best guess.
+        titles = [title, cells["original"]][:: 1 if kind in _ENGLISH_KINDS else -1]
+        genres = re.findall(r"[^,|\s][^,|]*", cells["genres"].replace("_", "-").title())
+        return Row(
+            line=line,
+            stars=stars,
+            titles=tuple(filter(None, titles)),
+            year=year,
+            genres=tuple(genres) if self.site == IMDB else (),
+            item=cells["item"],
+            imdb=imdb_number(cells["imdb"]),
+            uri=cells["uri"],
+            other_kind="" if _FILM_KIND.search(kind) else cells["kind"][:40],
+            time=cells["time"],
+            label=label,
+        )
+
+
+def open_export(file: File) -> Export:
+    """Refuses a file that is not one person's ratings."""
+    with file.open("rb") as stream:
+        content = stream.read(MAX_EXPORT_BYTES + 1)
+    if len(content) > MAX_EXPORT_BYTES:
+        raise InputError(f"it is larger than the limit of {MAX_EXPORT_BYTES:,} bytes for an export")
+    text = text_of(content, "it")
+    layout = find_header(text, _is_header)
+    if layout is None or layout.header is None:
+        raise InputError(
+            "it is not an export from Letterboxd, IMDb or movielens.org, "
+            "nor a table with the header title,year,rating or item,rating"
+        )
+    names = [plain(name) for name in layout.header]
+    positions = _positions(names)
+    site = _site(names)
+    if "watcheddate" in names:  # In a diary, a URI is a viewing's and not a film's.
+        positions.pop("uri", None)
+    export = Export(site, text, layout, positions)
+    if any(name in NAMES["user"] for name in names) or _has_unnamed_users(export, names):
+        raise InputError("it holds several people's ratings: pass one person's export")
+    return export
+
+
+def _positions(names: list[str]) -> dict[str, int]:
+    positions = {}
+    for role, candidates in _COLUMNS.items():
+        if name := next((name for name in candidates if name in names), None):
+            positions[role] = names.index(name)
+    if "item" in positions and "title" in positions and names[positions["title"]] == "name":
+        del positions["title"]  # Beside an item, it may well be a person's.
+    if "year" in positions and positions.get("item") == positions.get("title"):
+        positions.pop("item", None)  # A "film" column beside a year holds titles, not ids.
+    return positions
+
+
+def _site(names: list[str]) -> str:
+    site = next((site for name, site in _TELLTALE_COLUMNS.items() if name in names), TABLE)
+    return TABLE if site == MOVIELENS and "movieid" not in names else site
+
+
+def _is_header(fields: list[str]) -> bool:
+    names = [plain(field) for field in fields]
+    roles = _positions(names).keys()
+    return bool(roles & {"title", "item", "imdb"}) and (
+        "rating" in roles or (_site(names) != TABLE and len(roles) > 1)
+    )
+
+
+def _has_unnamed_users(export: Export, names: list[str]) -> bool:
+    """Whether films repeat beside a column that we do not know, as in `who,film,rating`."""
+    positions = export.positions
+    others = [name for at, name in enumerate(names) if at not in positions.values()]
+    if export.site != TABLE or all(map(is_known_name, others)):
+        return False
+    film_at = [positions[role] for role in ("item", "title", "year", "imdb") if role in positions]
+    rows = rows_of(export.text, export.layout.separator)
+    films = [tuple(row[at] for at in film_at) for _, row in rows if len(row) > max(film_at)]
+    return len(set(films)) < 0.9 * len(films)  # One person repeats a film only now and then.
