@@ -6,9 +6,11 @@ import typer
 
 from gossipknn.cli.build import build
 from gossipknn.cli.output import notice
+from gossipknn.cli.simulate import simulate_command
 from gossipknn.errors import InputError, NetworkError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command("simulate")(simulate_command)
 app.command()(build)
 
 

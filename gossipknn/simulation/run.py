@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gossipknn.core.addresses import name_in
 from gossipknn.core.host import Host
@@ -81,6 +82,11 @@ class Run:
         users = [name_in(address) for address in found.profiles.users]
         return replace(found, profiles=replace(found.profiles, users=users))
 
+    def asks_answered(self) -> NDArray[np.int64]:
+        """By each live peer, so far."""
+        swarms = (host.swarm for host in self.hosts)
+        return np.concatenate([swarm.me["answered"][swarm.live_rows()] for swarm in swarms])
+
     @cached_property
     def _rows_by_user(self) -> dict[str, int]:
         return {user: row for row, user in enumerate(self.population.ratings.users)}
@@ -131,6 +137,13 @@ def simulate(
     while not is_over(run.rounds, scenario):
         on_round(run.step())
     return run
+
+
+@cache
+def load_kernels() -> None:
+    """Compile or load them now, so that a run's seconds are all gossip."""
+    alike = Ratings.from_profiles({user: {"film": 1} for user in "abcd"})
+    simulate(alike, Settings(), hosts=2, measure=False)
 
 
 def _host_count(wanted: int | None, scenario: Scenario, users: int) -> int:

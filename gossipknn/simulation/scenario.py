@@ -44,6 +44,15 @@ class Event:
         if self.at < 1 or self.rounds < 1:
             raise InputError(f"{self.fault} must start in round 1 or later and last 1 or more")
 
+    def __str__(self) -> str:
+        last = self.at + self.rounds - 1
+        when = f"in round {self.at}" if self.rounds == 1 else f"in rounds {self.at} to {last}"
+        return f"{self.label} {when}"
+
+    @property
+    def label(self) -> str:
+        return self.fault if self.fault is Fault.OUTAGE else f"{100 * self.share:g}% {self.fault}"
+
     def strikes(self, round: int) -> bool:
         return self.at <= round < self.at + self.rounds
 
