@@ -5,5 +5,9 @@ class InputError(ValueError):
     """A file, option or name that cannot be used. The message gives the cause and the remedy."""
 
 
+class UnknownPeer(InputError):
+    """No host that answers has a peer of that name."""
+
+
 class NetworkError(ConnectionError):
     """A broker or host that cannot be reached, or that refuses us."""

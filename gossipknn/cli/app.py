@@ -4,13 +4,21 @@ import sys
 
 import typer
 
+from gossipknn.cli.broker import broker
 from gossipknn.cli.build import build
+from gossipknn.cli.demo import demo
+from gossipknn.cli.launch import launch
+from gossipknn.cli.node import node
 from gossipknn.cli.output import notice
+from gossipknn.cli.queries import neighbors, predict, recommend
 from gossipknn.cli.simulate import simulate_command
+from gossipknn.cli.status import status
 from gossipknn.errors import InputError, NetworkError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command("simulate")(simulate_command)
+for command in demo, launch, node, broker, recommend, predict, neighbors, status:
+    app.command()(command)
 app.command()(build)
 
 

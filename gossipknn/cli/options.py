@@ -38,9 +38,15 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and no
 
 def settings_from(changes: list[str] | None, **options: object) -> Settings:
     """The settings that a command's own options and its `--set` options describe."""
+    return DEFAULTS.changed(changes_from(changes, **options))
+
+
+def changes_from(changes: list[str] | None, **options: object) -> dict[str, object]:
+    """The settings that the user chose, by name. An option that is None was not given."""
+    options = {name: value for name, value in options.items() if value is not None}
     for change in changes or []:
         name, equals, value = change.partition("=")
         if not equals:
             raise InputError(f"--set takes NAME=VALUE, such as visitors=100, not {change!r}")
         options[name.strip()] = value.strip()
-    return DEFAULTS.changed(options)
+    return options

@@ -28,7 +28,7 @@ def notice(text: str) -> None:
 
 
 def print_json(result: object) -> None:
-    print(json.dumps(result, allow_nan=False))
+    print(json.dumps(result, allow_nan=False), flush=True)
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

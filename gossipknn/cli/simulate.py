@@ -127,8 +127,9 @@ def _scenario(
 def _experiment(
     dataset: "Dataset", plans: list[tuple[Settings, int]], hosts: int | None, scenario: Scenario
 ) -> "Experiment":
+    from gossipknn.core.warming import load_kernels
     from gossipknn.simulation.experiment import Experiment
-    from gossipknn.simulation.run import load_kernels, simulate
+    from gossipknn.simulation.run import simulate
 
     def run(settings: Settings, seed: int) -> "Run":
         with live_progress(f"{settings.protocol}, seed {seed}" if len(plans) > 1 else "") as show:

@@ -1,5 +1,6 @@
 """How hosts, peers and the shared channels are named."""
 
+import hashlib
 import re
 
 DEFAULT_NETWORK = "main"
@@ -33,6 +34,21 @@ def name_in(address: str) -> str:
     return address.partition("/")[2]
 
 
-def topic_of(network: str, recipient: str, sender: str) -> str:
+def host_name_for(name: str) -> str:
+    """A name as it is if a host can have it, or else its plain letters and a digest of it."""
+    if is_host_name(name):
+        return name
+    letters = "".join(filter(is_topic_level, name))[:40]
+    return f"{letters}_{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:12]}"
+
+
+def topic_of(network: str, recipient: str, sender: str, conversation: str = "") -> str:
     """Both ends are named, so that a broker's access list can bind a sender to its login."""
-    return f"gossipknn/{network}/{recipient}/{sender}"
+    topic = f"gossipknn/{network}/{recipient}/{sender}"
+    return f"{topic}/{conversation}" if conversation else topic
+
+
+def packet_size(topic: str, payload: bytes) -> int:
+    """The bytes of an MQTT packet: a header, the topic and the payload."""
+    body = 2 + len(topic) + len(payload)
+    return 1 + (body.bit_length() + 6) // 7 + body

@@ -2,15 +2,16 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Sized
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gossipknn.core import limits
 from gossipknn.core.addresses import SHARD_CHANNELS, SHARDS, address_of, is_host_name, name_in
-from gossipknn.core.arrays import NONE, Ids
+from gossipknn.core.arrays import NONE, Ids, grown
 from gossipknn.core.keeping import Keeping
 from gossipknn.core.measures import code_of
 from gossipknn.core.meeting import MeetingPoints
@@ -36,6 +37,10 @@ from gossipknn.core.swarm import Swarm
 from gossipknn.core.wire import BadEnvelope
 from gossipknn.errors import InputError
 
+# A host or a network counts as settled once this share of its peers is. Not all: among many,
+# someone has always just found a slightly better neighbor.
+SETTLED_SHARE = 0.98
+
 
 class Host:
     """One thread drives a host. `neighborhood` and `has_peer` may be called from any other."""
@@ -49,8 +54,7 @@ class Host:
         self.swarm = Swarm(settings, self.directory, self.store, seed)
         self.post = Post(name, settings.fingerprint, self.directory, self.store)
         self._outbox: list[Mail] = []
-        self.awaited = 0  # Answers that other hosts still owe for this round.
-        self.late = 0  # Answers that came this round but were for an earlier one.
+        self._owed = np.zeros(0, np.int64)  # Answers still to come this round, by host id.
         self.refused: Counter[str] = Counter()  # Bad envelopes, by reason.
         self._local: list[Mail] = []  # Between this host's own peers, so it skips the wire.
         self._keeping, self._points = Keeping(name, seed), MeetingPoints(seed)
@@ -81,6 +85,8 @@ class Host:
     def forget(self, addresses: Sequence[str]) -> None:
         """Make every peer here let go of these peers at once, and erase their profiles."""
         gone = self.directory.find(addresses)
+        if (self.directory.entries["profile"][gone[gone != NONE]] == NONE).all():
+            return
         goodbyes = []
         for holders, held in self.swarm.holdings():
             chosen = np.isin(held["peer"], gone)
@@ -94,13 +100,14 @@ class Host:
         """Begin a round. A host that may have missed mail must not take silence for death."""
         if (self._table_sizes() > self._tidy_above).any():
             self._tidy()
-        self.awaited = self.late = 0
+        self._owed[:] = 0
         self._announce(self._keeping.claims(self.swarm.round + 1))
         self._outbox += self.swarm.tick(trust_silence)
 
     def receive(self, envelopes: Iterable[Envelope] = ()) -> None:
         """Answer these envelopes, and whatever this host's peers have sent each other."""
-        for_peers, for_shards = [], []
+        for_peers: list[Mail] = []
+        for_shards: list[Mail] = []
         for envelope in envelopes:
             try:
                 mail = self.post.open(envelope)
@@ -126,7 +133,7 @@ class Host:
             return []
         mail, self._outbox = merged(self._outbox), []
         kinds, is_local = mail.messages["kind"], self._is_local(mail)
-        self.awaited += int(np.count_nonzero(((kinds == ASK) | (kinds == VISIT)) & ~is_local))
+        self._owe(mail.messages["recipient"][((kinds == ASK) | (kinds == VISIT)) & ~is_local], 1)
         self._keeping.note_visits(mail.messages["recipient"][kinds == VISIT])
         if link:
             mail = link(mail)
@@ -134,6 +141,12 @@ class Host:
         if is_local.any():
             self._local.append(mail.where(is_local))
         return [] if is_local.all() else self.post.seal(mail.where(~is_local))
+
+    def awaited(self) -> dict[str, int]:
+        """How many answers each other host, or meeting shard, still owes for this round."""
+        hosts = np.flatnonzero(self._owed > 0)
+        names = self.directory.hosts.names_of(hosts)
+        return dict(zip(names, self._owed[hosts].tolist(), strict=True))
 
     @property
     def has_local_mail(self) -> bool:
@@ -192,13 +205,17 @@ class Host:
         return is_local
 
     def _note_answers(self, mail: Mail) -> None:
-        kinds = mail.messages["kind"]
-        tags = mail.messages["tag"][(kinds == REPLY) | (kinds == INTRODUCTION)]
-        on_time = int(np.count_nonzero(tags == self.swarm.round % 256))
-        self.awaited -= on_time
-        self.late += len(tags) - on_time
+        kinds, on_time = mail.messages["kind"], mail.messages["tag"] == self.swarm.round % 256
+        self._owe(mail.messages["sender"][(kinds == REPLY) & on_time], -1)
         if (introductions := kinds == INTRODUCTION).any():
-            self._keeping.note_answers(mail.messages["key"][introductions] % SHARDS)
+            shards = mail.messages["key"][introductions] % SHARDS
+            self._owe(shards[on_time[introductions]], -1)
+            self._keeping.note_answers(shards)
+
+    def _owe(self, peer_ids: NDArray[Any], answers: int) -> None:
+        by_host = np.bincount(self.directory.entries["host"][peer_ids])
+        self._owed = grown(self._owed, len(by_host))
+        self._owed[: len(by_host)] += answers * by_host
 
     def _keep_shards(self, mail: Mail) -> None:
         messages, contested = mail.messages, set()
@@ -221,9 +238,8 @@ class Host:
 
     def _check_sendable(self, ratings: Ratings) -> None:
         most_bytes_each = 4 * max(map(len, ratings.items), default=0) + 16
-        for row in np.flatnonzero(
-            ratings.lengths * most_bytes_each > limits.MAX_ENVELOPE_BYTES / 2
-        ):
+        may_not_fit = ratings.lengths * most_bytes_each > limits.MAX_ENVELOPE_BYTES / 2
+        for row in np.flatnonzero(may_not_fit).tolist():
             me = self.swarm.tables.me[self._rows_of([ratings.users[row]])]
             trial = bare_mail(ASK, me["id"], me["id"])
             trial.messages["profile"] = me["profile"]
@@ -235,7 +251,7 @@ class Host:
                 )
 
     def _table_sizes(self) -> NDArray[np.int64]:
-        tables = self.directory, self.store, self.store.item_names, self._points
+        tables: list[Sized] = [self.directory, self.store, self.store.item_names, self._points]
         return np.array([*map(len, tables), self.store.rating_count // 16])
 
     def _tidy(self) -> None:
@@ -262,7 +278,7 @@ def _check_limits(ratings: Ratings) -> None:
                 f" {limits.MAX_NAME_LENGTH} characters, none of them NUL"
             )
     if ratings.lengths.max(initial=0) > limits.MAX_PROFILE_RATINGS:
-        user = ratings.users[ratings.lengths.argmax()]
+        user = ratings.users[int(ratings.lengths.argmax())]
         raise InputError(f"{user!r} has more than {limits.MAX_PROFILE_RATINGS:,} ratings")
     if not (np.abs(ratings.values) <= limits.MAX_RATING).all():
         raise InputError(f"a rating is not a number, or is beyond ±{limits.MAX_RATING:g}")

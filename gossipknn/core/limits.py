@@ -8,3 +8,8 @@ MAX_RATING = 1e15  # In magnitude; sums of squares then stay far from overflow.
 MAX_ENVELOPE_BYTES = 1_000_000  # Under the 1 MiB that brokers commonly allow.
 MAX_UNPACKED_BYTES = 8_000_000
 MAX_ENVELOPE_MESSAGES = 20_000
+
+# From any one sender. A host sends another about 50 packets a second at the most.
+MAX_PACKETS_PER_S = 500
+BYTES_PER_PACKET = 200_000  # Unpacked. Each so many count as one more packet.
+BURST_S = 5.0  # A sender may be ahead of its rate by this much.

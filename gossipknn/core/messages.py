@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gossipknn.core.addresses import DEFAULT_NETWORK, topic_of
+from gossipknn.core.addresses import DEFAULT_NETWORK, packet_size, topic_of
 from gossipknn.core.arrays import NONE, Record, Records, joined
 from gossipknn.core.kernel import subroutine
 
@@ -51,10 +51,8 @@ class Envelope(NamedTuple):
     recipient: str  # A host, or the channel of a meeting shard.
     payload: bytes
 
-    def size(self, network: str = DEFAULT_NETWORK) -> int:
-        """The bytes of the MQTT packet that carries it: a header, the topic and the payload."""
-        body = 2 + len(topic_of(network, self.recipient, self.sender)) + len(self.payload)
-        return 1 + (body.bit_length() + 6) // 7 + body
+    def size(self) -> int:
+        return packet_size(topic_of(DEFAULT_NETWORK, self.recipient, self.sender), self.payload)
 
 
 class Mail(NamedTuple):

@@ -16,8 +16,7 @@ from gossipknn.core.names import Directory
 from gossipknn.core.profiles import ProfileStore
 from gossipknn.core.ratings import offsets_of, positions_of
 
-# Messages are cut into envelopes of about this many bytes before compression. Half the limit, so
-# that few need cutting again.
+# Messages are cut into envelopes of about this many bytes before compression.
 TARGET_BYTES = 900_000
 _COPIED_FIELDS = ("kind", "flags", "tag", "lead_count", "held", "key", "bar")
 

@@ -87,7 +87,7 @@ def swap_slot(peer: Peer, peer_id: int, tag: int) -> int:
 @subroutine
 def note_stranger(peer: Peer, peer_id: int, slot: int) -> None:
     """Keep a random peer: in an empty place if there is one, or else in `slot`."""
-    if not NONE != peer_id != peer.me.id:
+    if peer_id == NONE or peer_id == peer.me.id:
         return
     for at in range(len(peer.strangers)):
         if peer.strangers[at] == peer_id:

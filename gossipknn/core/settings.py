@@ -23,6 +23,14 @@ class Protocol(StrEnum):
     GREEDY = "greedy"
 
 
+# What all hosts of a network must agree on, and what the user of one that differs can do.
+SHARED_SETTINGS = {
+    "metric": "leave out --metric",
+    "protocol": "leave the protocol unset",
+    "naming": "use the same film catalog as the others (--catalog)",
+}
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Settings:
     # Recommenders use 25 to 100: more neighbors cover more films, fewer agree better.
@@ -48,6 +56,9 @@ class Settings:
     # Unanswered pings before a peer is given up. Even with 20% of messages lost, four in a row
     # fail less than 2% of the time; each one more delays the repair after a crash by a round.
     drop_after: int = 4
+    # Stands for the catalog that item ids refer to, as film 1 of one is not film 1 of another.
+    # Commands take it from the titles that they are given.
+    naming: str = "none"
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():
@@ -72,4 +83,6 @@ class Settings:
     @property
     def fingerprint(self) -> int:
         """Stands for the settings that all hosts of a network must share."""
-        return zlib.crc32(f"{self.metric} {self.protocol}".encode()) & 0xFFFF
+        return (
+            zlib.crc32(" ".join(getattr(self, name) for name in SHARED_SETTINGS).encode()) & 0xFFFF
+        )

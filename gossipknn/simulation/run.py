@@ -140,12 +140,6 @@ def simulate(
 
 
 @cache
-def load_kernels() -> None:
-    """Compile or load them now, so that a run's seconds are all gossip."""
-    alike = Ratings.from_profiles({user: {"film": 1} for user in "abcd"})
-    simulate(alike, Settings(), hosts=2, measure=False)
-
-
 def _host_count(wanted: int | None, scenario: Scenario, users: int) -> int:
     strikes_hosts = any(e.fault in (Fault.PARTITION, Fault.FREEZE) for e in scenario.events)
     if wanted is not None and wanted < 1 + strikes_hosts:

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
+from gossipknn.core.host import SETTLED_SHARE
 from gossipknn.simulation.measuring import Round
 from gossipknn.simulation.scenario import Scenario
 
-# Not all: in a large network someone has always just found a slightly better neighbor.
-SETTLED_SHARE = 0.98
 # Peers seem settled until they notice a fault, so a run goes on for at least this long after one.
 ROUNDS_TO_NOTICE = 25
 MOST_ROUNDS_TO_SETTLE = 200

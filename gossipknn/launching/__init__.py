@@ -1,0 +1,1 @@
+"""A whole network on one machine: real host processes over a real broker."""

@@ -1,0 +1,13 @@
+"""What the fork server imports, so that every host process starts with it and shares its memory."""
+
+import gc
+import os
+
+# Hosts multiply only small matrices, and a pool of threads in each would cost more than it gave.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+import gossipknn.launching.host_process  # noqa: F401
+from gossipknn.core.warming import load_kernels
+
+load_kernels()
+gc.freeze()  # Or each process's collector would write to, and so copy, all these pages.

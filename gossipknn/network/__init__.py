@@ -1,0 +1,1 @@
+"""MQTT: reaching a broker, and asking hosts questions through it. Nothing here loads numpy."""

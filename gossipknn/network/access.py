@@ -1,0 +1,77 @@
+"""What it takes to reach a network: brokers, a login, and whom to trust."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
+
+from gossipknn.core.addresses import DEFAULT_NETWORK, is_topic_level
+from gossipknn.errors import InputError
+
+DEFAULT_PORTS = {"mqtt": 1883, "mqtts": 8883, "ws": 80, "wss": 443}
+LOCAL_BROKER = "mqtt://127.0.0.1:1883"
+
+
+class Endpoint(NamedTuple):
+    scheme: str
+    hostname: str
+    port: int
+    path: str
+    username: str | None
+    password: str | None
+
+    @property
+    def uses_tls(self) -> bool:
+        return self.scheme in ("mqtts", "wss")
+
+    @property
+    def uses_websockets(self) -> bool:
+        return self.scheme in ("ws", "wss")
+
+    def __repr__(self) -> str:
+        """Without the login, so that it is fit for a log."""
+        host = f"[{self.hostname}]" if ":" in self.hostname else self.hostname
+        return f"{self.scheme}://{host}:{self.port}{self.path}"
+
+
+def endpoint_of(url: str) -> Endpoint:
+    try:
+        parts = urlsplit(url if "://" in url else f"mqtt://{url}")
+        if parts.hostname and parts.hostname.encode("idna") and parts.scheme in DEFAULT_PORTS:
+            login = (part and unquote(part) for part in (parts.username, parts.password))
+            port = parts.port or DEFAULT_PORTS[parts.scheme]
+            return Endpoint(parts.scheme, parts.hostname, port, parts.path, *login)
+    except ValueError:
+        pass
+    raise InputError(
+        f"{url.rpartition('@')[2]!r} is not a broker's URL: write mqtt://HOST:PORT,"
+        " or begin it with mqtts://, ws:// or wss://"
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    urls: tuple[str, ...] = field(repr=False)  # Of one cluster's brokers. They may hold a login.
+    network: str = DEFAULT_NETWORK
+    # The one name that the broker lets this login send as. A broker with no access list lets
+    # anyone use any name, so a host with no such name answers everyone.
+    name: str | None = None
+    operators: tuple[str, ...] = ()  # Who else may ask about this host's peers.
+    username: str | None = None
+    password: str | None = field(default=None, repr=False)
+    certificate: str | None = field(default=None, repr=False)  # PEM, in place of the system's.
+
+    def __post_init__(self) -> None:
+        if not self.endpoints:
+            raise InputError("no broker is given: pass its URL, such as " + LOCAL_BROKER)
+        if not is_topic_level(self.network):
+            raise InputError(
+                f"{self.network!r} cannot name a network: use up to 64 letters, digits, - and _"
+            )
+
+    @property
+    def endpoints(self) -> list[Endpoint]:
+        return [endpoint_of(url) for url in self.urls]
+
+    def lets_ask(self, sender: str) -> bool:
+        """Whether a sender may see what this host's peers hold."""
+        return self.name is None or sender == self.name or sender in self.operators

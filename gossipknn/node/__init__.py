@@ -1,0 +1,1 @@
+"""A live host: the core, driven by the clock and a broker."""

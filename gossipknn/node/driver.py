@@ -1,0 +1,106 @@
+"""Carries a host's envelopes to and from the broker. The host itself runs on a worker thread."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from gossipknn.core import wire
+from gossipknn.core.addresses import EVERYONE, is_host_name
+from gossipknn.core.host import Host
+from gossipknn.core.limits import MAX_ENVELOPE_BYTES
+from gossipknn.core.messages import Envelope
+from gossipknn.network.access import Access
+from gossipknn.network.answering import Answerer
+from gossipknn.network.calling import Caller
+from gossipknn.network.connection import Connection, Packet
+from gossipknn.node.inbox import Inbox, RateLimit
+
+Result = TypeVar("Result")
+
+
+class Driver:
+    def __init__(self, host: Host, access: Access, patient: bool) -> None:
+        self.host = host
+        self.dropped: Counter[str] = Counter()  # Packets that never got to the host, by reason.
+        self.connection = Connection(access, host.name, self._sort, patient)
+        self.caller = Caller(self.connection)
+        self.answerer = Answerer(self.connection, self.dropped)
+        self.inbox = Inbox(self.dropped)
+        # The host's own, copied between jobs so that the event loop can read them at any time.
+        self.awaited: dict[str, int] = {}
+        self.has_local_mail = False
+        self.worked = asyncio.Event()  # Set after each job.
+        self._rate = RateLimit()
+        self._has_mail = asyncio.Event()
+        self._in_hand: list[Envelope] = []
+        self._channels: set[str] = set()
+        self._turn = asyncio.Lock()
+        # A long kernel on the event loop would stall queries, and miss the broker's keep-alive.
+        self._worker = ThreadPoolExecutor(1, thread_name_prefix="host")
+
+    async def work(self, job: Callable[[], Result]) -> Result:
+        """Hand the host its mail, run a job that uses the host, and send what comes of both."""
+        async with self._turn:
+            self._in_hand = self.inbox.take_all()
+            loop = asyncio.get_running_loop()
+            try:
+                result, envelopes = await loop.run_in_executor(self._worker, self._do, job)
+                self.awaited, self.has_local_mail = self.host.awaited(), self.host.has_local_mail
+                # Before its claim goes out, a keeper must be listening.
+                if self._channels != (channels := self.host.channels):
+                    await self.connection.listen({EVERYONE, *channels}, self.caller.conversation)
+                    self._channels = channels
+                for envelope in envelopes:
+                    self.connection.send(envelope.recipient, envelope.payload)
+            finally:
+                self._in_hand = []
+                self.worked.set()
+                if self.has_local_mail:
+                    self._has_mail.set()
+            return result
+
+    async def answer_mail(self) -> None:
+        while True:
+            await self._has_mail.wait()
+            self._has_mail.clear()
+            if self.inbox or self.has_local_mail:
+                await self.work(lambda: None)
+
+    def is_busy_for(self, sender: str) -> bool:
+        return (
+            any(envelope.sender == sender for envelope in self._in_hand)
+            or self.inbox.has_any_from(sender)
+            or self.connection.has_unsent_for(sender)
+        )
+
+    def close(self) -> None:
+        self._worker.shutdown(wait=False, cancel_futures=True)
+
+    def _do(self, job: Callable[[], Result]) -> tuple[Result, list[Envelope]]:
+        self.host.receive(self._in_hand)
+        # Drained before the job too, as a tick starts counting what is awaited afresh.
+        envelopes = self.host.drain()
+        return job(), envelopes + self.host.drain()
+
+    def _sort(self, packet: Packet) -> None:
+        is_gossip = not packet.conversation and not packet.payload.startswith(b"{")
+        try:
+            size = wire.unpacked_size(packet.payload) if is_gossip else len(packet.payload)
+        except wire.BadEnvelope as error:
+            self.dropped[str(error)] += 1
+            return
+        if not is_host_name(packet.sender) or (is_gossip and packet.recipient == EVERYONE):
+            self.dropped["malformed"] += 1
+        elif len(packet.payload) > MAX_ENVELOPE_BYTES:
+            self.dropped["too large"] += 1
+        elif not self._rate.admits(packet.sender, size):
+            self.dropped["too fast"] += 1
+        elif packet.conversation:
+            self.caller.hear(packet)
+        elif is_gossip:
+            self.inbox.add(Envelope(packet.sender, packet.recipient, packet.payload), size)
+            self._has_mail.set()
+        else:
+            self.answerer.hear(packet)

@@ -1,0 +1,21 @@
+"""Learning a network's settings, so that its broker's URL is all that a node must be told."""
+
+from collections.abc import Mapping
+
+from gossipknn.core.settings import Settings
+from gossipknn.network.access import Access
+from gossipknn.network.client import Client
+
+ADOPTED = ("k", "metric", "protocol")
+KEEPER_WAIT_S = 0.7  # All of it is spent only by a network's first node.
+
+
+async def settings_to_join(access: Access, chosen: Mapping[str, object]) -> Settings:
+    """What the user chose, or else what the network uses, or else the default."""
+    Settings().changed(chosen)  # A slip is reported before an absent broker.
+    async with Client(access) as client:
+        keeper = await client.any_host(KEEPER_WAIT_S)
+    theirs = keeper.settings if keeper else {}
+    return Settings().changed(
+        {name: theirs[name] for name in ADOPTED if name in theirs} | {**chosen}
+    )
