@@ -42,7 +42,9 @@ async def run_host(parent: Parent, job: Job) -> None:
 
     async def report() -> None:
         lists = await node.driver.work(node.host.neighbor_lists)
-        await asyncio.to_thread(parent.tell, Report(node.status(), lists, node.joined_at, time.time()))
+        await asyncio.to_thread(
+            parent.tell, Report(node.status(), lists, node.joined_at, time.time())
+        )
 
     def obey(order: str) -> None:
         if order == "freeze":  # As a stopped process would, it does not even read its socket.

@@ -53,7 +53,7 @@ class Child:
         *,
         with_kernels: bool,
     ) -> None:
-        context = _kernel_context() if with_kernels else multiprocessing.get_context("spawn")
+        context: Any = _kernel_context() if with_kernels else multiprocessing.get_context("spawn")
         # One pipe each way, so that closing one tells the child to end while the other is read.
         orders, self._orders = context.Pipe(duplex=False)
         self._news, news = context.Pipe(duplex=False)
