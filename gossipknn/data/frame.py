@@ -3,10 +3,9 @@
 import warnings
 from dataclasses import dataclass
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from gossipknn.core.kernel import in_parallel
 from gossipknn.core.limits import MAX_NAME_LENGTH, MAX_PROFILE_RATINGS, MAX_RATING
 from gossipknn.core.ratings import Ratings
 from gossipknn.data.columns import Roles, choose_roles
@@ -48,20 +47,22 @@ def dataset_of(table: Table) -> Dataset:
     if rows.is_empty():
         raise InputError("it holds no ratings")
     notices: list[str] = []
-    users, items = numbered(rows["user"]), numbered(rows["item"])
+    users, items = in_parallel(numbered, [rows["user"], rows["item"]])
     if not _is_clean(rows, users.names + items.names):
         rows, notices = _without_bad_rows(rows, table)
-        users, items = numbered(rows["user"]), numbered(rows["item"])
+        users, items = in_parallel(numbered, [rows["user"], rows["item"]])
 
     timestamps, doubt = _timestamps(rows)
-    values = rows["rating"].to_numpy() if "rating" in rows else None
-    ratings = group(users, items, values, timestamps)
+    undated = 0 if timestamps is None else timestamps.null_count()
+    if timestamps is not None and undated:
+        timestamps = timestamps.fill_null(NO_TIME)
+    ratings = group(users, items, rows.get_column("rating", default=None), timestamps)
     replaced = len(rows) - len(ratings.values)
     if doubt and replaced and ratings.has_stars:
         raise InputError(f"cannot tell which of {replaced:,} repeated ratings is latest: {doubt}")
     if doubt:
         notices.append(f"ignored the times: {doubt}")
-    elif timestamps is not None and (undated := int((timestamps == NO_TIME).sum())):
+    if undated:
         notices.append(f"ratings with no readable time, counted as the oldest: {undated:,}")
     if replaced:
         notices.append(f"repeated ratings replaced by the latest: {replaced:,}")
@@ -76,7 +77,7 @@ def dataset_of(table: Table) -> Dataset:
 
 
 def _typed(table: Table) -> pl.DataFrame:
-    """A column for each role, with ids as text and ratings as numbers or null."""
+    """A column for each role, with ids as text or whole numbers, and ratings as numbers or null."""
     columns = {role: table.column(role) for role in table.roles}
     for role, column in columns.items():
         if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
@@ -91,6 +92,8 @@ def _typed(table: Table) -> pl.DataFrame:
 
 
 def _ids(column: pl.Series) -> pl.Series:
+    if column.dtype.is_integer() and not column.has_nulls():
+        return column
     if column.dtype.is_float():  # One missing id is enough for pandas to turn 7 into 7.0.
         return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0").fill_null("")
     return column.cast(pl.String).fill_null("")
@@ -106,15 +109,17 @@ def _numbers(column: pl.Series) -> pl.Series:
 
 def _is_clean(rows: pl.DataFrame, names: list[str]) -> bool:
     """A quick look that spares a clean table the search for bad rows."""
-    return (
-        OVERFLOW not in rows
-        and all(0 < len(name) <= MAX_NAME_LENGTH and name == name.strip() for name in names)
-        and ("rating" not in rows or bool(np.abs(rows["rating"].to_numpy()).max() <= MAX_RATING))
+    if OVERFLOW in rows or not all(
+        0 < len(name) <= MAX_NAME_LENGTH and name == name.strip() for name in names
+    ):
+        return False
+    return "rating" not in rows or bool(
+        (rows["rating"].abs() <= MAX_RATING).all(ignore_nulls=False)
     )
 
 
 def _without_bad_rows(rows: pl.DataFrame, table: Table) -> tuple[pl.DataFrame, list[str]]:
-    rows = rows.with_columns(pl.col("user", "item").str.strip_chars())
+    rows = rows.with_columns(pl.col("user", "item").cast(pl.String).str.strip_chars())
     faults = {}
     if OVERFLOW in rows:
         faults["it has too many fields"] = pl.col(OVERFLOW)
@@ -152,7 +157,7 @@ def _without_bad_rows(rows: pl.DataFrame, table: Table) -> tuple[pl.DataFrame, l
     return good, notices
 
 
-def _timestamps(rows: pl.DataFrame) -> tuple[NDArray[np.int64] | None, str]:
+def _timestamps(rows: pl.DataFrame) -> tuple[pl.Series | None, str]:
     """The times or, if there are some but they cannot be used, the reason."""
     if "time" not in rows or not rows["time"].count():
         return None, ""
@@ -163,4 +168,4 @@ def _timestamps(rows: pl.DataFrame) -> tuple[NDArray[np.int64] | None, str]:
     if times.count() * 2 <= rows["time"].count():
         example = str(rows["time"].filter(times.is_null()).drop_nulls()[0])
         return None, f"{example[:40]!r} is not a time: write a number or YYYY-MM-DD"
-    return times.fill_null(NO_TIME).to_numpy(), ""
+    return times, ""

@@ -68,7 +68,7 @@ def rows_of(text: str, separator: str, strict: bool = False) -> Iterator[tuple[i
 def find_header(text: str, is_header: Callable[[list[str]], bool]) -> Layout | None:
     """The layout under which a row near the top is the header that the caller expects."""
     for separator in _SEPARATORS[:-1]:  # Split at spaces, a title could pass for a header.
-        for line, fields in _head(text, separator):
+        for line, fields in head_rows(text, separator):
             if is_header(fields):
                 breaks = sum(field.count("\n") for field in fields)
                 return Layout(separator, len(fields), fields, line + breaks)
@@ -80,7 +80,7 @@ def guess_layout(text: str, is_name: Callable[[str], bool]) -> Layout | None:
     best: list[tuple[int, list[str]]] = []
     best_separator = ""
     for separator in _SEPARATORS:
-        rows = [row for row in _head(text, separator) if sum(map(bool, row[1])) > 1]
+        rows = [row for row in head_rows(text, separator) if sum(map(bool, row[1])) > 1]
         widths = Counter(len(fields) for _, fields in rows)
         width = max(widths, key=widths.__getitem__, default=0)
         # Ids may hold spaces, so those separate only where little else does.
@@ -94,7 +94,7 @@ def guess_layout(text: str, is_name: Callable[[str], bool]) -> Layout | None:
     return Layout(best_separator, len(first))
 
 
-def _head(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+def head_rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     return islice(rows_of(text[:HEAD_LENGTH], separator), _HEAD_ROWS)
 
 

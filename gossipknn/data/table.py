@@ -1,12 +1,18 @@
 """Reading a rating table from text or Parquet."""
 
+import io
 import re
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
+from polars.datatypes import DataTypeClass
 
+from gossipknn.core.kernel import kernel
 from gossipknn.data.columns import Roles, choose_roles, is_header, is_known_name
 from gossipknn.data.files import File, text_of
 from gossipknn.data.frame import OVERFLOW, Table
@@ -16,12 +22,19 @@ from gossipknn.data.layout import (
     Layout,
     find_header,
     guess_layout,
+    head_rows,
     quote_for,
 )
 from gossipknn.errors import InputError
 
 _BLOCK_BYTES = 262_144  # Stays in the processor's cache.
-_NUMBER_TYPES = {"rating": pl.Float32, "time": pl.Int64}
+_POINT, _ZERO, _NINE = np.frombuffer(b".09", np.uint8)
+_NUMBER_TYPES: dict[str, DataTypeClass] = {"rating": pl.Float32, "time": pl.Int64}
+
+
+class _Survey(NamedTuple):
+    is_ascii: bool
+    has_padded_numbers: bool  # As in 007 or +7: read as numbers, both ids would become 7.
 
 
 def read_table(file: File, columns: str | None) -> Table:
@@ -42,12 +55,14 @@ def _read_parquet(file: File, columns: str | None) -> Table:
 
 
 def _read_text(file: File, head: bytes, columns: str | None) -> Table:
-    content: Path | bytes
-    if isinstance(file, Path) and b"\n" in head and _is_ascii(file):
-        content, text = file, text_of(head, "it")  # Polars then reads it in place.
+    content: Path | bytes = file if isinstance(file, Path) else file.read_bytes()
+    survey = _survey(content)
+    if survey.is_ascii and b"\n" in head:  # Polars then reads it in place.
+        text = text_of(head, "it")
     else:
-        text = text_of(file.read_bytes(), "it")
+        text = text_of(_bytes_of(content), "it")
         content, text = text.encode(), text[:HEAD_LENGTH]
+        survey = _survey(content)
     if not text.strip():
         raise InputError("it is empty")
     layout = find_header(text, partial(is_header, columns=columns))
@@ -61,10 +76,42 @@ def _read_text(file: File, head: bytes, columns: str | None) -> Table:
         content = _bytes_of(content).replace(b"::", DOUBLE_COLON.encode())
     elif layout.separator == " ":
         content = re.sub(rb"(?m)^ +|(?<= ) +", b"", _bytes_of(content))
-    return Table(_parse(content, layout, roles), roles, layout.skipped_lines + 1)
+    frame = _parse(content, layout, _types(text, layout, roles, survey))
+    return Table(frame, roles, layout.skipped_lines + 1)
 
 
-def _parse(content: Path | bytes, layout: Layout, roles: Roles) -> pl.DataFrame:
+def _survey(content: Path | bytes) -> _Survey:
+    is_ascii, is_padded, tail = True, False, b"\n"
+    with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as stream:
+        while (block := tail + stream.read(_BLOCK_BYTES)) != tail:
+            is_ascii = is_ascii and block.isascii()
+            is_padded = is_padded or b"+" in block or _has_leading_zero(np.frombuffer(block, "u1"))
+            tail = block[-2:]
+    return _Survey(is_ascii, is_padded)
+
+
+@kernel
+def _has_leading_zero(codes: NDArray[np.uint8]) -> bool:
+    found = False
+    for at in range(len(codes) - 2):  # With no branch, it looks at many bytes at once.
+        before, first, second = codes[at], codes[at + 1], codes[at + 2]
+        starts = (before < _POINT) | (before > _NINE)
+        found |= starts & (first == _ZERO) & (second >= _ZERO) & (second <= _NINE)
+    return found
+
+
+def _types(text: str, layout: Layout, roles: Roles, survey: _Survey) -> dict[int, DataTypeClass]:
+    """The columns to try as numbers, which are far quicker to read than text."""
+    types = {roles[role]: type_ for role, type_ in _NUMBER_TYPES.items() if role in roles}
+    rows = (row for line, row in head_rows(text, layout.separator) if line > layout.skipped_lines)
+    first = dict(enumerate(next(rows, [])))
+    for position in (roles["user"], roles["item"]):
+        if first.get(position, "").isdecimal() and not survey.has_padded_numbers:
+            types[position] = pl.UInt64
+    return types
+
+
+def _parse(content: Path | bytes, layout: Layout, types: dict[int, DataTypeClass]) -> pl.DataFrame:
     read = partial(
         pl.read_csv,
         content,
@@ -77,7 +124,7 @@ def _parse(content: Path | bytes, layout: Layout, roles: Roles) -> pl.DataFrame:
         glob=False,
     )
     texts = {str(position): pl.String for position in range(layout.width)}
-    numbers = {str(roles[role]): type_ for role, type_ in _NUMBER_TYPES.items() if role in roles}
+    numbers = {str(position): type_ for position, type_ in types.items()}
     with suppress(pl.exceptions.PolarsError):
         return read(schema=texts | numbers)
     try:  # Not every row is clean, so keep the fields as written, to mend or to report.
@@ -98,11 +145,6 @@ def _place_of_stray_quote(content: bytes, layout: Layout) -> str:
         if match[1]:
             return "line " + str(content.count(b"\n", 0, match.start()) + 1)
     return "a line"
-
-
-def _is_ascii(path: Path) -> bool:
-    with path.open("rb") as stream:
-        return all(block.isascii() for block in iter(partial(stream.read, _BLOCK_BYTES), b""))
 
 
 def _bytes_of(content: Path | bytes) -> bytes:
