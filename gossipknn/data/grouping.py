@@ -10,7 +10,7 @@ from gossipknn.core.kernel import in_parallel, kernel
 from gossipknn.core.ratings import Ratings, offsets_of
 
 _FIRST_SLOTS = 2**18  # A table that stays in the processor's cache, for up to 131,072 ids.
-_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # Spreads consecutive ids over the table.
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # Sends ids that clash in the table different ways.
 _KEY_BITS = 63
 
 
@@ -21,10 +21,8 @@ class Ids(NamedTuple):
 
 def numbered(column: pl.Series) -> Ids:
     """Number a column of text or of whole numbers, with no nulls."""
-    # Texts are told apart by a 64-bit hash: among a million, two collide once in 37 million files.
-    keys = column.hash() if column.dtype != pl.UInt64 else column
     numbers = np.empty(len(column), np.int32)
-    first_rows = _first_rows(keys, numbers)
+    first_rows = _first_rows(column, numbers)
     names = column.gather(first_rows).cast(pl.String)
     order = names.arg_sort()
     _renumber(numbers, order.arg_sort().cast(pl.Int32).to_numpy(writable=True))
@@ -32,64 +30,64 @@ def numbered(column: pl.Series) -> Ids:
 
 
 def group(users: Ids, items: Ids, values: pl.Series | None, times: pl.Series | None) -> Ratings:
-    """Profiles with the latest rating of each item: by time, and then by row."""
-    item_bits = len(items.names).bit_length()
-    pairs, rows = _sorted_pairs(users, items, item_bits)
-    columns, lengths = np.empty(len(rows), np.int32), np.zeros(len(users.names), np.int64)
-    if times is not None and (pairs[1:] == pairs[:-1]).any():
-        tie_breaks = times.to_numpy(writable=True)
-    else:
-        tie_breaks = np.empty(0, np.int64)
-    kept = _keep_latest(pairs, rows, item_bits, tie_breaks, columns, lengths)
+    """Profiles with the latest rating of each item: by time, and then by row.
 
-    def take(column: pl.Series | None) -> NDArray[Any] | None:
-        return None if column is None else column.to_numpy().take(rows[:kept])
-
-    stars, timestamps = in_parallel(take, [values, times])
+    It overwrites the ids' numbers, since fresh memory would cost more than all of the work.
+    """
+    rows = _sort(users, items)
+    lengths = np.zeros(len(users.names), np.int64)
+    stars, timestamps = in_parallel(_array, [values, times])
+    kept = _keep_latest(rows, users.numbers, items.numbers, timestamps, lengths)
+    stars, timestamps = in_parallel(
+        lambda array: array.take(rows[:kept]) if len(array) else array, [stars, timestamps]
+    )
     return Ratings(
         users.names,
         items.names,
         offsets_of(lengths),
-        columns[:kept],
-        np.ones(kept, np.float32) if stars is None else stars,
-        stars is not None,
-        timestamps,
+        items.numbers[:kept],
+        np.ones(kept, np.float32) if values is None else stars,
+        values is not None,
+        None if times is None else timestamps,
     )
 
 
-def _first_rows(keys: pl.Series, numbers: NDArray[np.int32]) -> NDArray[np.int64]:
-    """Number the keys in the order that they appear, and tell where each first does."""
+def _array(column: pl.Series | None) -> NDArray[Any]:
+    return np.empty(0, np.int64) if column is None else column.to_numpy(writable=True)
+
+
+def _first_rows(column: pl.Series, numbers: NDArray[np.int32]) -> NDArray[np.int64]:
+    """Number the ids in the order that they appear, and tell where each first does."""
     slots = _FIRST_SLOTS
     while True:
         table = np.zeros((slots, 2), np.uint64)  # A key, and its number plus one.
         first_rows = np.empty(slots // 2, np.int64)
         count = start = 0
-        for chunk in keys.get_chunks():  # To join them would copy the column.
-            count = _number(chunk.to_numpy(), start, count, table, first_rows, numbers)
+        for chunk in column.get_chunks():  # To join them would copy the column.
+            # Among a million texts, two have the same hash in one file of 37 million.
+            keys = (chunk if chunk.dtype.is_integer() else chunk.hash()).to_numpy()
+            count = _number(keys.astype(np.uint64), start, count, table, first_rows, numbers)
             start += len(chunk)
         if count < len(first_rows):
             return first_rows[:count]
         slots *= 8
 
 
-def _sorted_pairs(
-    users: Ids, items: Ids, item_bits: int
-) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Each row's user and item as one number, sorted, and the rows in that order."""
+def _sort(users: Ids, items: Ids) -> NDArray[np.int64]:
+    """Sort the numbers by user, then item, then row, and return the rows in that order."""
     count = len(users.numbers)
-    row_bits = count.bit_length()
-    pairs = np.empty(count, np.int64)
+    item_bits, row_bits = len(items.names).bit_length(), count.bit_length()
     if len(users.names).bit_length() + item_bits + row_bits > _KEY_BITS:
-        _pack(users.numbers, items.numbers, item_bits, 0, pairs)
-        rows = np.argsort(pairs, kind="stable")
-        return pairs[rows], rows
-    # With the row in its lowest bits, a plain sort will do: that is many times as quick.
-    _pack(users.numbers, items.numbers, item_bits, row_bits, pairs)
-    pairs.partition(count // 2)
-    in_parallel(np.ndarray.sort, np.split(pairs, [count // 2]))
-    rows = pairs & ((1 << row_bits) - 1)
-    pairs >>= row_bits
-    return pairs, rows
+        rows = np.lexsort((items.numbers, users.numbers))
+        users.numbers[:], items.numbers[:] = users.numbers[rows], items.numbers[rows]
+        return rows
+    # With all three in one number, a plain sort will do: that is many times as quick.
+    keys = np.empty(count, np.int64)
+    _pack(users.numbers, items.numbers, item_bits, row_bits, keys)
+    keys.partition(count // 2)
+    in_parallel(np.ndarray.sort, np.split(keys, [count // 2]))
+    _unpack(users.numbers, items.numbers, item_bits, row_bits, keys)
+    return keys
 
 
 @kernel
@@ -104,9 +102,9 @@ def _number(
     """Returns how many keys are known by now. It gives up once `first_rows` is full."""
     mask = len(table) - 1
     for position, key in enumerate(keys):
-        slot = np.int64((key * _GOLDEN_RATIO) >> np.uint64(32)) & mask
+        slot = np.int64(key) & mask  # Small ids stay close together, and so in the cache.
         while table[slot, 1] and table[slot, 0] != key:
-            slot = (slot + 1) & mask
+            slot = (slot + (np.int64((key * _GOLDEN_RATIO) >> np.uint64(32)) | 1)) & mask
         if not table[slot, 1]:
             if count == len(first_rows):
                 break
@@ -129,29 +127,41 @@ def _pack(
     items: NDArray[np.int32],
     item_bits: int,
     row_bits: int,
-    pairs: NDArray[np.int64],
+    keys: NDArray[np.int64],
 ) -> None:
-    row_mask = (1 << row_bits) - 1
-    for row in range(len(pairs)):
-        pairs[row] = (users[row] << item_bits | items[row]) << row_bits | row & row_mask
+    for row in range(len(keys)):
+        keys[row] = (users[row] << item_bits | items[row]) << row_bits | row
+
+
+@kernel
+def _unpack(
+    users: NDArray[np.int32],
+    items: NDArray[np.int32],
+    item_bits: int,
+    row_bits: int,
+    keys: NDArray[np.int64],
+) -> None:
+    """Leaves only the rows in `keys`."""
+    for at, key in enumerate(keys):
+        users[at] = key >> (row_bits + item_bits)
+        items[at] = (key >> row_bits) & ((1 << item_bits) - 1)
+        keys[at] = key & ((1 << row_bits) - 1)
 
 
 @kernel
 def _keep_latest(
-    pairs: NDArray[np.int64],
     rows: NDArray[np.int64],
-    item_bits: int,
+    users: NDArray[np.int32],
+    items: NDArray[np.int32],
     times: NDArray[np.int64],
-    columns: NDArray[np.int32],
     lengths: NDArray[np.int64],
 ) -> int:
-    """Move the latest of each run of repeats to the front of `rows`, and count them."""
+    """Move the latest of each run of repeats to the front of `rows` and `items`; count them."""
     kept = 0
-    for position, pair in enumerate(pairs):
-        row = rows[position]
-        if position == 0 or pair != pairs[position - 1]:
-            rows[kept], columns[kept] = row, pair & ((1 << item_bits) - 1)
-            lengths[pair >> item_bits] += 1
+    for at, row in enumerate(rows):
+        if at == 0 or users[at] != users[at - 1] or items[at] != items[kept - 1]:
+            rows[kept], items[kept] = row, items[at]
+            lengths[users[at]] += 1
             kept += 1
         elif not len(times) or times[row] >= times[rows[kept - 1]]:
             rows[kept - 1] = row

@@ -107,7 +107,7 @@ def _types(text: str, layout: Layout, roles: Roles, survey: _Survey) -> dict[int
     first = dict(enumerate(next(rows, [])))
     for position in (roles["user"], roles["item"]):
         if first.get(position, "").isdecimal() and not survey.has_padded_numbers:
-            types[position] = pl.UInt64
+            types[position] = pl.UInt32 if len(first[position]) < 8 else pl.UInt64
     return types
 
 

@@ -1,0 +1,1 @@
+"""Launching, scenarios and benchmarks. None of it is installed."""
