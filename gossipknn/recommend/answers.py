@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
+from gossipknn.data.catalog import Film
 from gossipknn.errors import InputError
 
-# "neighbors": a peer whose taste is like the person's rated the film. "popular": only others did.
-# "none": no peer in view did, which only a question about one film can come to.
+# "neighbors": a peer who shares a film with the person rated it. "popular": only strangers did, or
+# the person has no neighbor to go by. "none": nobody in view did, so it is never recommended.
 Source = Literal["neighbors", "popular", "none"]
 
 
@@ -52,18 +53,20 @@ class Filter:
     max_year: int | None = None
 
     def __post_init__(self) -> None:
-        if None not in (self.min_year, self.max_year) and not self.admits_year(self.min_year):
+        if self.min_year is not None and not self._admits_year(self.min_year):
             raise InputError(
                 f"no year is from {self.min_year} to {self.max_year}: give the earlier one first"
             )
 
-    def admits_year(self, year: int | None) -> bool:
+    def admits(self, film: Film) -> bool:
+        return self._admits_year(film.year) and (
+            self.genre is None or self.genre.casefold() in map(str.casefold, film.genres)
+        )
+
+    def _admits_year(self, year: int | None) -> bool:
         return (self.min_year is None or (year is not None and year >= self.min_year)) and (
             self.max_year is None or (year is not None and year <= self.max_year)
         )
-
-    def admits_genres(self, genres: tuple[str, ...]) -> bool:
-        return self.genre is None or self.genre.casefold() in map(str.casefold, genres)
 
 
 ANY_FILM = Filter()

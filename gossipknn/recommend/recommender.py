@@ -3,59 +3,70 @@
 from itertools import islice
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from gossipknn.core.neighborhood import Neighborhood
 from gossipknn.data.catalog import Catalog, Film
+from gossipknn.errors import InputError
+from gossipknn.recommend.advice import Advice
 from gossipknn.recommend.answers import ANY_FILM, Filter, Recommendation
+
+_CAUSES = 2  # Own films named in a reason.
 
 
 def recommend(
     neighborhood: Neighborhood, catalog: Catalog, n: int, only: Filter = ANY_FILM
 ) -> list[Recommendation]:
     """The n best films that the person has not rated, or fewer if no more are worth it."""
-    opinions = _Opinions(neighborhood)
-    films = ((at, catalog.get(opinions.item(at), Film(""))) for at in opinions.ranking())
-    fitting = (at for at, f in films if only.admits_year(f.year) and only.admits_genres(f.genres))
-    return [opinions.about(at, catalog) for at in islice(fitting, n)]
+    if n < 0:
+        raise InputError(f"n is {n}: it is a number of films, so it cannot be negative")
+    adviser = _Adviser(neighborhood, catalog)
+    ranking = adviser.advice.ranking().tolist()
+    admitted = (film for film in ranking if only.admits(adviser.entry(film)))
+    return adviser.explain(list(islice(admitted, min(n, len(ranking)))))
 
 
 def predict(neighborhood: Neighborhood, catalog: Catalog, item: str) -> Recommendation:
-    """What the person would make of one film."""
-    opinions = _Opinions(neighborhood)
-    for at in range(len(opinions.columns)):
-        if opinions.item(at) == item:
-            return opinions.about(at, catalog)
-    return Recommendation(item, catalog.get(item, Film(item)).title, 0.0, None, "none")
+    """What the person would make of one film, whether or not it would be recommended."""
+    adviser = _Adviser(neighborhood, catalog)
+    if item in adviser.items:
+        return adviser.explain([adviser.items.index(item)])[0]
+    [usual_rating] = adviser.stars([len(adviser.items)])
+    return Recommendation(item, catalog.get(item, Film(item)).title, 0.0, usual_rating, "none")
 
 
-class _Opinions:
-    def __init__(self, neighborhood: Neighborhood) -> None:
-        self.profiles = profiles = neighborhood.profiles
-        self.columns, places = np.unique(profiles.columns, return_inverse=True)
-        shape = len(profiles.users), len(self.columns)
-        table = csr_array((profiles.values, places, profiles.offsets), shape)
-        self.own = places[: profiles.offsets[1]]
-        near = table[1 : 1 + neighborhood.neighbor_count]
-        self.scores = near.T @ neighborhood.similarities[1 : 1 + neighborhood.neighbor_count]
-        self.near_raters = np.bincount(near.indices, minlength=shape[1])
-        self.raters = np.bincount(places, minlength=shape[1])
-        self.means = table.sum(axis=0) / self.raters
+class _Adviser:
+    """Puts names to the numbers of an `Advice`."""
 
-    def item(self, at: int) -> str:
-        return self.profiles.items[int(self.columns[at])]
+    def __init__(self, neighborhood: Neighborhood, catalog: Catalog) -> None:
+        self.advice, self._catalog = Advice(neighborhood), catalog
+        names = neighborhood.profiles.items
+        self.items = [names[column] for column in self.advice.table.columns.tolist()]
 
-    def ranking(self) -> list[int]:
-        order = np.lexsort((-self.raters, -self.scores))
-        return [int(at) for at in order[~np.isin(order, self.own)]]
+    def entry(self, film: int) -> Film:
+        return self._catalog.get(self.items[film]) or Film(self.items[film])
 
-    def about(self, at: int, catalog: Catalog) -> Recommendation:
-        item = self.item(at)
-        return Recommendation(
-            item,
-            catalog.get(item, Film(item)).title,
-            float(self.scores[at]),
-            float(self.means[at]) if self.profiles.has_stars else None,
-            "neighbors" if self.near_raters[at] else "popular",
-            int(self.near_raters[at] or self.raters[at]),
-        )
+    def stars(self, films: list[int]) -> list[float] | list[None]:
+        stars = self.advice.stars(np.array(films, np.intp))
+        return [None] * len(films) if stars is None else stars.tolist()
+
+    def explain(self, films: list[int]) -> list[Recommendation]:
+        advice, stars = self.advice, self.stars(films)
+        rated, liked = advice.votes()
+        causes = advice.causes(np.array(films, np.intp), _CAUSES)
+        return [
+            Recommendation(
+                item=self.items[film],
+                title=self.entry(film).title,
+                score=float(advice.scores[film]),
+                predicted=stars[at],
+                source="neighbors"
+                if advice.is_personal[film]
+                else ("popular" if rated[film] else "none"),
+                rated_by=int(rated[film]),
+                liked_by=int(liked[film]),
+                because=tuple(
+                    self.entry(cause).title for cause in causes[at] if advice.is_personal[film]
+                ),
+            )
+            for at, film in enumerate(films)
+        ]
