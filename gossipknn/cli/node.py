@@ -4,13 +4,16 @@ from typing import Annotated
 
 import typer
 
-from gossipknn.cli import options, reaching
+from gossipknn.cli import options, personal, reaching
 from gossipknn.cli.output import notice
 from gossipknn.cli.reading import read
 from gossipknn.core.addresses import host_name_for
 from gossipknn.core.settings import Metric
+from gossipknn.errors import InputError
 
-Name = Annotated[str, typer.Option(help="The host's name, unique in the network.")]
+Name = Annotated[
+    str | None, typer.Option(help="Unique in the network; as in the invitation unless given.")
+]
 Shard = Annotated[
     str | None, typer.Option(metavar="I/N", help="Carry one Nth of the table, from 0/N up.")
 ]
@@ -23,7 +26,7 @@ MetricOption = Annotated[
 
 def node(
     source: options.Source,
-    name: Name,
+    name: Name = None,
     brokers: reaching.Brokers = None,
     network: reaching.Network = None,
     shard: Shard = None,
@@ -31,6 +34,12 @@ def node(
     metric: MetricOption = None,
     columns: options.Columns = None,
     changes: options.Changes = None,
+    catalog_folder: personal.CatalogOption = None,
+    web: personal.Web = False,
+    port: personal.Port = None,
+    data: personal.Data = None,
+    private: personal.Private = None,
+    yes: personal.Yes = False,
 ) -> None:
     """Run one long-lived host until Ctrl-C or SIGTERM."""
     from gossipknn.data.titles import item_naming
@@ -41,6 +50,14 @@ def node(
 
     access = reaching.access_from(brokers, network)
     chosen = options.changes_from(changes, k=k, metric=metric)
+    if not (name := name or access.name):
+        raise InputError("a node needs a name: pass --name NAME")
+    wishes = personal.Wishes(catalog_folder, web, port, data, private, yes)
+    if wishes.is_for(source):
+        if shard or columns:
+            raise InputError("--shard and --columns are for a table, not for one person's export")
+        personal.run_personal_node(source, name, access, chosen, wishes)
+        return
     place = parse_shard(shard or "0/1")
     dataset = read(source, columns)
     ratings, catalog = shard_of(dataset.ratings, *place), dataset.catalog
