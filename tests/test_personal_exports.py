@@ -120,7 +120,7 @@ def test_sources_agree_on_a_film_outside_the_catalog(saved, catalog):
 
 
 def test_a_plain_table_keeps_its_ids_and_its_scale(saved):
-    personal = read_personal(saved("item,rating\n007,9\nHeat (1995),-1\n"))
+    personal = read_personal(saved("item,rating\n007,9.0E+00\nHeat (1995),-1\n"))
     assert personal.profile == {"007": 9, "Heat (1995)": -1}
 
 

@@ -97,6 +97,7 @@ def test_an_empty_rating_is_reported_and_does_not_become_zero():
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
         CLEAN.partition("\n")[2],
+        CLEAN.partition("\n")[2].replace("\n", ",,\n"),
         CLEAN.rstrip(),
         "Our club, 2024\n\n" + CLEAN,
         CLEAN.replace("user,item,rating", "User ID,Movie_Id,STARS"),
@@ -129,6 +130,15 @@ def test_a_bad_row_is_reported_with_its_line(read, row):
     assert "line 6" in notice
 
 
+def test_line_numbers_count_the_breaks_inside_fields(read):
+    dataset = read('user,item,rating,note\nann,a,1,"two\nlines"\nann,b,,\nann,c,2,\n')
+    assert "line 4" in dataset.notices[0]
+
+
+def test_a_bad_row_among_plain_numbers_is_reported_too(read):
+    assert "line 2: its rating is missing" in read("1,1,5\n1,2,\n2,1,3\n").notices[0]
+
+
 @pytest.mark.parametrize(
     ("later", "earlier"),
     [
@@ -153,7 +163,8 @@ def test_times_are_compared_as_times(read, later, earlier):
         ("just\nwords\n", "not a table"),
         (bytes(range(256)), "not text"),
         (b"PAR1 and no more", "damaged"),
-        ("who,item,rating\nann,a,1\n", "names the user"),
+        ("who,item,rating\nann,a,1\nbob,a,2\n", "names the user"),
+        ("title,year,rating\nHeat,1995,4\n", "one person's export"),
         ("user,item,grade\nann,a,1\n", "whether 'grade' holds ratings"),
         ("user,item,rating\nann,a,good\nann,b,bad\nann,c,1\n", "line 2"),
         ('user,item,rating\nann,a,1\nann,"b,2\nbob,a,3\n', "line 3"),
@@ -163,6 +174,19 @@ def test_times_are_compared_as_times(read, later, earlier):
 def test_a_file_that_cannot_be_understood_is_refused_with_the_cause(read, content, cause):
     with pytest.raises(InputError, match=cause):
         read(content)
+
+
+def test_a_year_after_a_title_tells_a_film_from_its_remake(read):
+    dataset = read("member,title,year,stars\nann,Sabrina,1954,5\nann,Sabrina,1995,2\nann,Up,,3\n")
+    assert dataset.ratings.profile(0) == {"Sabrina (1954)": 5, "Sabrina (1995)": 2, "Up": 3}
+
+
+@pytest.mark.parametrize("titles", ["movieId,title\n1,Heat\n", 'movieId,title\na,"Heat\nb,Up\n'])
+def test_titles_that_cannot_be_used_are_reported(read, tmp_path, titles):
+    (tmp_path / "movies.csv").write_text(titles)
+    dataset = read(CLEAN)
+    assert not dataset.catalog
+    assert "without titles" in dataset.notices[0]
 
 
 def test_parquet_keeps_its_types(tmp_path):

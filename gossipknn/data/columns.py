@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from gossipknn.data.layout import plain
 from gossipknn.errors import InputError
 
-Roles = dict[str, int]  # "user", "item" and perhaps "rating" and "time", each to a position.
+Roles = dict[str, int]  # "user", "item" and perhaps "rating", "time" and "year", by position.
 
 
 def _with_ids(nouns: str) -> list[str]:
@@ -22,6 +22,7 @@ NAMES = {
     "rating": ["rating", "ratings", "userrating", "bookrating", "stars", "score", "overall"],
     "time": ["timestamp", "time", "datetime", "date", "ratedat", "daterated", "createdat", "ts"],
 }
+TITLE_NAMES = ["title", "movietitle", "filmtitle", "movie", "film"]
 ITEM_ID_NAMES = [name for name in NAMES["item"] if "title" not in name]
 _KNOWN = {"", "index", "unnamed", "year", "genres"}.union(*NAMES.values())
 _REMEDY = "name the columns with --columns USER,ITEM[,RATING[,TIME]], by header or number from 1"
@@ -68,6 +69,8 @@ def choose_roles(header: Sequence[str] | None, width: int, columns: str | None) 
     unknown = [name for name in header if not is_known_name(name)]
     if "rating" not in roles and unknown:
         raise InputError(f"cannot tell whether {_listed(unknown)} holds ratings: {_REMEDY}")
+    if names[roles["item"] : roles["item"] + 2] in ([title, "year"] for title in TITLE_NAMES):
+        roles["year"] = roles["item"] + 1  # Or a film and its remake would be one item.
     return roles
 
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from gossipknn.core.limits import MAX_NAME_LENGTH, MAX_PROFILE_RATINGS, MAX_RATING
-from gossipknn.data.columns import ITEM_ID_NAMES, NAMES, is_known_name
+from gossipknn.data.columns import ITEM_ID_NAMES, NAMES, TITLE_NAMES, is_known_name
 from gossipknn.data.files import File, text_of
 from gossipknn.data.layout import Layout, find_header, number_in, plain, rows_of
 from gossipknn.data.title_files import imdb_number
@@ -21,7 +21,7 @@ _TOP_STARS = 5
 # As `plain` spells them. Where a header has several, the earliest counts.
 _COLUMNS = {
     "rating": ["yourrating", "yourated", "myrating", *NAMES["rating"]],
-    "title": ["title", "movietitle", "filmtitle", "movie", "film", "name"],
+    "title": [*TITLE_NAMES, "name"],
     "original": ["originaltitle"],
     "year": ["year", "releaseyear"],
     "item": ITEM_ID_NAMES,
@@ -31,6 +31,7 @@ _COLUMNS = {
     "genres": ["genres"],
     "time": ["watcheddate", *NAMES["time"]],
 }
+_REMARKS = ("review", "note", "notes", "comment", "comments", "tags", "director", "url")
 # IMDb writes a title's type in the account's language.
 _FILM_KIND = re.compile(r"movie|film|pelicula|short|corto|court|curta|documentary|^video$|ल्म")
 _ENGLISH_KINDS = ("movie", "tvmovie", "short", "tvshort")
@@ -128,7 +129,7 @@ def open_export(file: File) -> Export:
         content = stream.read(MAX_EXPORT_BYTES + 1)
     if len(content) > MAX_EXPORT_BYTES:
         raise InputError(f"it is larger than the limit of {MAX_EXPORT_BYTES:,} bytes for an export")
-    text = text_of(content, "it")
+    text = text_of(content)
     layout = find_header(text, _is_header)
     if layout is None or layout.header is None:
         raise InputError(
@@ -142,7 +143,7 @@ def open_export(file: File) -> Export:
         positions.pop("uri", None)
     export = Export(site, text, layout, positions)
     if any(name in NAMES["user"] for name in names) or _has_unnamed_users(export, names):
-        raise InputError("it holds several people's ratings: pass one person's export")
+        raise InputError("its columns look like several people's ratings: pass one person's export")
     return export
 
 
@@ -175,7 +176,7 @@ def _has_unnamed_users(export: Export, names: list[str]) -> bool:
     """Whether films repeat beside a column that we do not know, as in `who,film,rating`."""
     positions = export.positions
     others = [name for at, name in enumerate(names) if at not in positions.values()]
-    if export.site != TABLE or all(map(is_known_name, others)):
+    if export.site != TABLE or all(is_known_name(name) or name in _REMARKS for name in others):
         return False
     film_at = [positions[role] for role in ("item", "title", "year", "imdb") if role in positions]
     rows = rows_of(export.text, export.layout.separator)

@@ -11,6 +11,7 @@ from gossipknn.core.ratings import Ratings
 from gossipknn.data.columns import Roles, choose_roles
 from gossipknn.data.dataset import Dataset
 from gossipknn.data.grouping import group, numbered
+from gossipknn.data.layout import number_in
 from gossipknn.data.times import NO_TIME, timestamps_of
 from gossipknn.errors import InputError
 
@@ -27,11 +28,13 @@ class Table:
     def column(self, role: str) -> pl.Series:
         return self.frame.to_series(self.roles[role])
 
-    def place_of(self, row: int) -> str:
-        if self.first_line is None:
-            return f"row {row + 1}"
-        above = self.frame.head(row).select(pl.col(pl.String).str.count_matches("\n").sum())
-        return f"line {self.first_line + row + sum(above.row(0))}"
+    def places_of(self, rows: list[int]) -> list[str]:
+        if self.first_line is None or not rows:
+            return [f"row {row + 1}" for row in rows]
+        # A quoted field may hold line breaks.
+        breaks = pl.sum_horizontal(0, pl.col(pl.String).str.count_matches("\n", literal=True))
+        counts = self.frame.head(max(rows)).select(breaks).to_series()
+        return [f"line {self.first_line + row + counts.head(row).sum()}" for row in rows]
 
 
 def ratings_from_frame(frame: pl.DataFrame, columns: str | None = None) -> Ratings:
@@ -84,6 +87,8 @@ def _typed(table: Table) -> pl.DataFrame:
             raise InputError(f"column {column.name!r} holds {column.dtype}, not a {role}'s value")
     for role in ("user", "item"):
         columns[role] = _ids(columns[role])
+    if "year" in columns:
+        columns["item"] = _with_years(columns["item"], _ids(columns.pop("year")))
     if "rating" in columns:
         columns["rating"] = _numbers(columns["rating"])
     if table.first_line is not None and OVERFLOW in table.frame:
@@ -99,17 +104,26 @@ def _ids(column: pl.Series) -> pl.Series:
     return column.cast(pl.String).fill_null("")
 
 
+def _with_years(items: pl.Series, years: pl.Series) -> pl.Series:
+    """Titles as "Heat (1995)". Items that are all numbers are ids, and stay as they are."""
+    titles, years = (column.cast(pl.String).str.strip_chars() for column in (items, years))
+    if titles.str.contains(r"^\d*$").all():
+        return items
+    return (titles + " (" + years + ")").zip_with((titles != "") & (years != ""), titles)
+
+
 def _numbers(column: pl.Series) -> pl.Series:
-    if not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
-        column = column.cast(pl.String).str.strip_chars().str.replace("\u2212", "-", literal=True)
-        # "1,234" stays unread: its comma may or may not be a decimal one.
-        column = column.str.replace(r"^([-+]?\d+),(\d\d?|\d{4,})$", "$1.$2")
-    return column.cast(pl.Float32, strict=False)
+    if column.dtype.is_numeric() or column.dtype == pl.Boolean:
+        return column.cast(pl.Float32, strict=False)
+    texts = column.cast(pl.String)
+    spellings = texts.drop_nulls().unique()  # There are few, so each is worth a close look.
+    numbers = [number_in(text.strip()) for text in spellings]
+    return texts.replace_strict(spellings, numbers, default=None, return_dtype=pl.Float32)
 
 
 def _is_clean(rows: pl.DataFrame, names: list[str]) -> bool:
     """A quick look that spares a clean table the search for bad rows."""
-    if OVERFLOW in rows or not all(
+    if (OVERFLOW in rows and rows[OVERFLOW].any()) or not all(
         0 < len(name) <= MAX_NAME_LENGTH and name == name.strip() for name in names
     ):
         return False
@@ -140,9 +154,11 @@ def _without_bad_rows(rows: pl.DataFrame, table: Table) -> tuple[pl.DataFrame, l
     text = pl.concat_str(pl.all().str.strip_chars().fill_null(""), separator=", ").alias("text")
     bad = bad.hstack(pl.DataFrame(cells).select(text))
     bad = bad.filter(pl.col("text").str.strip_chars(", ") != "")  # An empty row is no fault.
+    first = bad.head(_LISTED_ROWS)
+    places = table.places_of(first["index"].to_list())
     listed = [
-        f"{table.place_of(row)}: {reason} ({cells_text[:60]!r})"
-        for row, reason, cells_text in bad.head(_LISTED_ROWS).iter_rows()
+        f"{place}: {reason} ({written[:60]!r})"
+        for place, (_, reason, written) in zip(places, first.iter_rows(), strict=True)
     ]
     if good.is_empty() and not listed:
         raise InputError("it holds no ratings")

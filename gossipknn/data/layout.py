@@ -16,7 +16,8 @@ DOUBLE_COLON = "\x1f"  # Stands in for MovieLens's "::", as parsers take one cha
 # On a tie the earlier wins: the comma in "ann;heat;3,5" is a decimal one.
 _SEPARATORS = (DOUBLE_COLON, "\t", ";", ",", "|", " ")
 _HEAD_ROWS = 100
-_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)")
+# Not "1,234": its comma may or may not be a decimal one.
+_NUMBER = re.compile(r"[-+]?(\d+(\.\d*|,\d\d?|,\d{4,})?|\.\d+)([eE][-+]?\d+)?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +34,7 @@ def plain(name: str) -> str:
 
 
 def number_in(text: str) -> float | None:
+    text = text.replace("\u2212", "-")
     return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
 
 
@@ -91,7 +93,8 @@ def guess_layout(text: str, is_name: Callable[[str], bool]) -> Layout | None:
     (line, first), others = best[0], [fields for _, fields in best[1:]]
     if all(map(is_name, first[:2])) or _words_above_numbers(first, others):
         return Layout(best_separator, len(first), first, line)
-    return Layout(best_separator, len(first))
+    filled = (at for _, fields in best for at, field in enumerate(fields) if field)
+    return Layout(best_separator, max(filled) + 1)  # Rows may end in a separator.
 
 
 def head_rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:

@@ -6,10 +6,15 @@ from pathlib import Path
 from gossipknn.data.dataset import Dataset
 from gossipknn.data.files import content_of, opened, ratings_file
 from gossipknn.data.generate import generate
+from gossipknn.data.personal import is_personal_export
 from gossipknn.data.sources import DATA_SETS, is_data_set, locate, terms_of
 from gossipknn.data.title_files import read_catalog
 from gossipknn.errors import InputError
 
+_ONE_PERSON = (
+    "it has no user column, as in one person's export: run `gossipknn node` on that, "
+    "or name a table's columns with --columns USER,ITEM[,RATING[,TIME]]"
+)
 _GENERATED = "generated:"
 _GENERATOR_OPTIONS = {
     "users": "users",
@@ -49,13 +54,17 @@ def _read(path: Path, columns: str | None) -> Dataset:
         try:
             dataset = dataset_of(read_table(file, columns))
         except InputError as error:
-            raise InputError(f"cannot read {file}: {error}") from error
-        notices = tuple(f"{file.name}: {notice}" for notice in dataset.notices)
-        folder = content_of(source) if source.is_dir() else path.parent
+            cause = _ONE_PERSON if not columns and is_personal_export(path) else error
+            raise InputError(f"cannot read {file}: {cause}") from error
+        notices = [f"{file.name}: {notice}" for notice in dataset.notices]
         try:
-            return Dataset(dataset.ratings, read_catalog(folder), notices)
+            catalog = read_catalog(content_of(source) if source.is_dir() else path.parent)
+            if catalog and catalog.keys().isdisjoint(dataset.ratings.items):
+                raise InputError(f"the title file beside {file.name} has none of its item ids")
         except (InputError, OSError) as error:
-            return Dataset(dataset.ratings, {}, (*notices, f"going on without titles: {error}"))
+            catalog = {}
+            notices.append(f"going on without titles: {error}")
+        return Dataset(dataset.ratings, catalog, tuple(notices))
 
 
 def _generated(description: str) -> Dataset:

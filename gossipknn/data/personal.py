@@ -104,13 +104,11 @@ class _Matcher:
             return _Match(row.item)
         if row.other_kind:
             return _Match(None, f"its type is {row.other_kind!r}, and not a film's")
-        if not row.titles:
-            return _Match(row.item) if row.item else _Match(None, "it has no title")
-        # A table's own ids are its network's, unless a catalog or its titles say otherwise.
+        # A table's own ids are its network's, unless a catalog can place its titles.
         has_own_id = self._site == TABLE and row.item and (row.item != row.label or not row.year)
-        if has_own_id and not self._catalog:
-            return _Match(row.item)
-        return self._by_title(row)
+        if has_own_id and not (self._catalog and row.titles):
+            return _Match(row.item, "the catalog has no such id" if self._catalog else "")
+        return self._by_title(row) if row.titles else _Match(None, "it has no title")
 
     def _by_title(self, row: Row) -> _Match:
         # A site leaves out the year of a film that is not out yet, such as a remake.

@@ -58,9 +58,9 @@ def _read_text(file: File, head: bytes, columns: str | None) -> Table:
     content: Path | bytes = file if isinstance(file, Path) else file.read_bytes()
     survey = _survey(content)
     if survey.is_ascii and b"\n" in head:  # Polars then reads it in place.
-        text = text_of(head, "it")
+        text = text_of(head)
     else:
-        text = text_of(_bytes_of(content), "it")
+        text = text_of(_bytes_of(content))
         content, text = text.encode(), text[:HEAD_LENGTH]
         survey = _survey(content)
     if not text.strip():

@@ -32,7 +32,10 @@ def timestamps_of(column: pl.Series) -> pl.Series:
         return column.cast(pl.Int64, strict=False)
     if column.dtype in (pl.Date, pl.Datetime):
         return column.dt.epoch("us")
-    texts = column.cast(pl.String).str.strip_chars()
+    texts = column.cast(pl.String)
+    if (integers := texts.cast(pl.Int64, strict=False)).count() == texts.count():
+        return integers
+    texts = texts.str.strip_chars()
     numbers = texts.str.replace(r"^(\d+),(\d+)$", "$1.$2").str.replace_all(r"[,\s']", "")
     numbers = numbers.cast(pl.Float64, strict=False).fill_nan(None)
     if numbers.count() * 2 > texts.count():

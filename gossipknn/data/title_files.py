@@ -24,8 +24,8 @@ def read_catalog(folder: File) -> dict[str, Film]:
         return {}
     catalog = {}
     for item, record in _records(file, "title"):
-        if record.get("title"):
-            title, year = record["title"], split_year(record["title"])[1]
+        if title := " ".join(record.get("title", "").split()):
+            year = split_year(title)[1]
             if year is None and record.get("year", "").isdecimal():
                 year = int(record["year"][:4])
                 title = titled(title, year)
@@ -53,7 +53,13 @@ def imdb_number(text: str) -> int | None:
 
 def _records(file: File, needed: str) -> Iterator[tuple[str, dict[str, str]]]:
     """Each row's item id, and its fields by column name."""
-    text = text_of(file.read_bytes(), file.name)
+    try:
+        yield from _parsed(file, text_of(file.read_bytes()), needed)
+    except InputError as error:
+        raise InputError(f"cannot read {file}: {error}") from error
+
+
+def _parsed(file: File, text: str, needed: str) -> Iterator[tuple[str, dict[str, str]]]:
     if file.name.lower() == "u.item":
         for _, fields in rows_of(text, "|"):
             flags = zip(_ML_100K_GENRES, fields[6:], strict=False)
@@ -67,8 +73,8 @@ def _records(file: File, needed: str) -> Iterator[tuple[str, dict[str, str]]]:
         names = [plain(name) for name in (layout and layout.header) or []]
         key = next((name for name in (*ITEM_ID_NAMES, "id") if name in names), None)
         if layout is None or key is None:
-            raise InputError(f"{file.name} needs a header with the columns movieId and {needed}")
-        for line, fields in rows_of(text, layout.separator):
+            raise InputError(f"it needs a header with the columns movieId and {needed}")
+        for line, fields in rows_of(text, layout.separator, strict=True):
             record = dict(zip(names, fields, strict=False))
             if line > layout.skipped_lines and record.get(key):
                 yield record[key], record
