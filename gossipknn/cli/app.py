@@ -7,6 +7,7 @@ import typer
 from gossipknn.cli.broker import broker
 from gossipknn.cli.build import build
 from gossipknn.cli.demo import demo
+from gossipknn.cli.evaluate import evaluate_command
 from gossipknn.cli.launch import launch
 from gossipknn.cli.node import node
 from gossipknn.cli.output import notice
@@ -20,6 +21,7 @@ app.command("simulate")(simulate_command)
 for command in demo, launch, node, broker, recommend, predict, neighbors, status:
     app.command()(command)
 app.command()(build)
+app.command("evaluate")(evaluate_command)
 
 
 @app.callback()
