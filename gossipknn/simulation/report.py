@@ -127,7 +127,7 @@ def _by_round(axes: Axes, experiment: Experiment, name: str) -> None:
 
 def _mark_faults(axes: Axes, experiment: Experiment, last: int) -> None:
     labels = defaultdict(list)
-    for event in [event for event in experiment.scenario.events if event.at <= last][:_MOST_POINTS]:
+    for event in (event for event in experiment.scenario.events if event.at <= last):
         # An event strikes between two rounds, just after the last one that it spares.
         axes.axvspan(event.at - 1, event.at - 1 + event.rounds, color=COLORS[4], alpha=0.16, lw=0)
         labels[event.at - 1].append(event.label)
@@ -140,7 +140,7 @@ def _mark_faults(axes: Axes, experiment: Experiment, last: int) -> None:
 def _frame_recall(axes: Axes) -> None:
     axes.axhline(GOOD_RECALL, color=MUTED, linestyle=":", linewidth=1, label=str(GOOD_RECALL))
     axes.set_ylim(0, 1.02)
-    axes.legend(loc="lower right")
+    axes.legend(loc="best")
 
 
 def _series(trials: list[Trial], name: str) -> NDArray[np.float64]:

@@ -52,7 +52,8 @@ class Run:
             self.network = Network(self.hosts, scenario, for_messages)
             self.population = Population(ratings, self.hosts, for_peers)
             self.population.put(self.population.some(~self.population.alive, 1 - scenario.absent))
-        self._most_alive = int(self.population.alive.sum())
+        self._totals: Counter[str] = Counter()
+        self._per_peer = Round.per_peer(self._totals, 0)
 
     def step(self) -> Round:
         for event in self.scenario.events:
@@ -98,11 +99,8 @@ class Run:
             snapshot = self.snapshot()
             recall = self.referee.recall(snapshot, ratings, alive)
             dead_neighbors = snapshot.dead_share
-        totals = Counter(bytes=self.network.bytes_sent)
-        for host in self.hosts:
-            totals += host.swarm.totals()
         living = int(alive.sum())
-        self._most_alive = max(self._most_alive, living)
+        self._count_traffic(living)
         return Round(
             round=self.network.round,
             recall=recall,
@@ -110,8 +108,17 @@ class Run:
             dead_neighbors=dead_neighbors,
             settled=sum(host.count_settled() for host in self.hosts) / living if living else 1.0,
             seconds=self.seconds,
-            **Round.per_peer(totals, self._most_alive),
+            **self._per_peer,
         )
+
+    def _count_traffic(self, living: int) -> None:
+        """A round's cost is shared by those alive in it, or repair would look cheap."""
+        totals = Counter(bytes=self.network.bytes_sent)
+        for host in self.hosts:
+            totals += host.swarm.totals()
+        for name, cost in Round.per_peer(totals - self._totals, living).items():
+            self._per_peer[name] += cost
+        self._totals = totals
 
     @contextmanager
     def _timed(self) -> Iterator[None]:

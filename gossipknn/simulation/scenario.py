@@ -9,6 +9,7 @@ from typing import Any
 from gossipknn.errors import InputError
 
 MAX_ROUNDS = 1_000_000
+MAX_EVENTS = 1_000
 MAX_FILE_BYTES = 1_000_000
 
 
@@ -41,8 +42,8 @@ class Event:
     def __post_init__(self) -> None:
         if not 0 <= self.share <= 1:
             raise InputError(f"the share of {self.fault} is {self.share}: it must be from 0 to 1")
-        if self.at < 1 or self.rounds < 1:
-            raise InputError(f"{self.fault} must start in round 1 or later and last 1 or more")
+        _check_rounds(f"the round of {self.fault}", self.at)
+        _check_rounds(f"the length of {self.fault}", self.rounds)
 
     def __str__(self) -> str:
         last = self.at + self.rounds - 1
@@ -67,8 +68,10 @@ class Scenario:
     def __post_init__(self) -> None:
         if not 0 <= self.absent < 1:
             raise InputError(f"absent is {self.absent}: it must be at least 0 and below 1")
-        if self.rounds is not None and not 1 <= self.rounds <= MAX_ROUNDS:
-            raise InputError(f"rounds is {self.rounds}: it must be from 1 to {MAX_ROUNDS:,}")
+        if self.rounds is not None:
+            _check_rounds("rounds", self.rounds)
+        if len(self.events) > MAX_EVENTS:
+            raise InputError(f"there are over {MAX_EVENTS:,} events: use `rounds` to repeat one")
 
     @property
     def last_faulty_round(self) -> int:
@@ -80,10 +83,12 @@ class Scenario:
 
 
 def read_scenario(path: Path) -> Scenario:
+    from gossipknn.data.files import text_of
+
     if not path.is_file() or path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"no scenario at {path}: pass a TOML file of up to 1 MB")
     try:
-        table = tomllib.loads(path.read_text("utf-8-sig"))
+        table = tomllib.loads(text_of(path.read_bytes(), "it"))
         _check(table, description=str, rounds=int, absent=float, event=list)
         events = tuple(_event_from(event) for event in table.pop("event", []))
         return Scenario(**table, events=events)
@@ -96,6 +101,11 @@ def _event_from(table: Any) -> Event:
         raise InputError(f"each [[event]] needs a fault, one of {', '.join(Fault)}")
     _check(table, fault=str, share=float, at=int, rounds=int)
     return Event(Fault(table.pop("fault").lower()), **table)
+
+
+def _check_rounds(what: str, rounds: int) -> None:
+    if not 1 <= rounds <= MAX_ROUNDS:
+        raise InputError(f"{what} is {rounds}: it must be from 1 to {MAX_ROUNDS:,}")
 
 
 def _check(table: dict[str, Any], **kinds: type) -> None:
