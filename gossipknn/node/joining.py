@@ -13,9 +13,17 @@ KEEPER_WAIT_S = 0.7  # All of it is spent only by a network's first node.
 async def settings_to_join(access: Access, chosen: Mapping[str, object]) -> Settings:
     """What the user chose, or else what the network uses, or else the default."""
     Settings().changed(chosen)  # A slip is reported before an absent broker.
+    return adopted(await settings_of_network(access), chosen)
+
+
+async def settings_of_network(access: Access) -> Mapping[str, object]:
+    """Empty if no host is there."""
     async with Client(access) as client:
         keeper = await client.any_host(KEEPER_WAIT_S)
-    theirs = keeper.settings if keeper else {}
+    return keeper.settings if keeper else {}
+
+
+def adopted(theirs: Mapping[str, object], chosen: Mapping[str, object]) -> Settings:
     return Settings().changed(
         {name: theirs[name] for name in ADOPTED if name in theirs} | {**chosen}
     )

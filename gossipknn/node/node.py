@@ -65,7 +65,7 @@ class Node:
         serve(questions.Status, self._answer_status)
         serve(questions.Busy, self._answer_busy)
         serve(questions.Forget, self._answer_forget)
-        serve_queries(self.driver, self.library, self.neighborhood)
+        serve_queries(self.driver, self.library, self.neighborhood, self.advisers)
 
     async def put(self, ratings: Ratings) -> None:
         """Let these users' peers join, or change their profiles."""
@@ -84,11 +84,15 @@ class Node:
         await self._work(partial(self.host.forget, addresses))
 
     async def neighborhood(self, peer: str) -> Neighborhood:
-        """What a peer recommends from. It does not wait for a round."""
+        """What a peer holds. It does not wait for a round."""
         if (found := self.host.neighborhood(peer)) is None:
             raise UnknownPeer(f"{self.host.name} has no peer named {peer!r}")
         await self.library.fetch_for(found.profiles)
         return found
+
+    async def advisers(self, peer: str) -> Neighborhood:
+        """What a peer recommends from. A person's node adds the neighbors that it has archived."""
+        return await self.neighborhood(peer)
 
     def status(self) -> HostStatus:
         counts = dict(self._tally) | self.driver.connection.counts

@@ -11,19 +11,21 @@ from gossipknn.recommend.answers import Filter, Recommendation
 from gossipknn.recommend.asking import neighbors_in, predict_film
 from gossipknn.recommend.recommender import recommend
 
+View = Callable[[str], Awaitable[Neighborhood]]
+
 
 def serve_queries(
-    driver: Driver, library: Library, neighborhood_of: Callable[[str], Awaitable[Neighborhood]]
+    driver: Driver, library: Library, neighborhood_of: View, advisers_of: View
 ) -> None:
     async def locate(question: Locate, sender: str) -> bool | None:
         return driver.host.has_peer(question.peer) or None
 
     async def recommend_films(question: Recommend, sender: str) -> list[Recommendation]:
         only = Filter(question.genre, question.min_year, question.max_year)
-        return recommend(await neighborhood_of(question.peer), library.catalog, question.n, only)
+        return recommend(await advisers_of(question.peer), library.catalog, question.n, only)
 
     async def predict(question: Predict, sender: str) -> Recommendation:
-        return predict_film(await neighborhood_of(question.peer), library.catalog, question.film)
+        return predict_film(await advisers_of(question.peer), library.catalog, question.film)
 
     async def list_neighbors(question: Neighbors, sender: str) -> list[Neighbor]:
         return [
