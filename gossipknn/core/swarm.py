@@ -68,7 +68,9 @@ class Swarm:
         return np.flatnonzero(self.me["id"] != NONE)
 
     def totals(self) -> Counter[str]:
-        return self._departed_totals + _totals(self.me)
+        totals = _totals(self.me)
+        totals.update(self._departed_totals)  # Unlike `+`, it keeps those that are 0.
+        return totals
 
     def put(self, ids: Ids, ratings: Ratings) -> None:
         """Give these peers these profiles, making a row for each that has none."""
