@@ -1,9 +1,12 @@
 """The host processes of a launch, the faults that befall them, and their latest reports."""
 
 import asyncio
+import math
 import random
+import time
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from gossipknn.errors import NetworkError
@@ -24,8 +27,8 @@ class Member:
 class Fleet:
     def __init__(self, jobs: list[Job], seed: int) -> None:
         self.members = [Member(job) for job in jobs]
-        self.seconds = 0.0  # From the first host's joining to the last report that was read.
-        self._began: float | None = None
+        self.seconds = 0.0  # From the first round's start to the last report that was read.
+        self._began = math.inf
         self._random = random.Random(seed)
         self._children: list[Child] = []
         self._totals_of_the_gone: Counter[str] = Counter()
@@ -41,8 +44,9 @@ class Fleet:
         return sum(map(_totals_of, self.living), self._totals_of_the_gone.copy())
 
     async def start(self) -> None:
-        for member in self.members:
-            await self._start(member)
+        """All begin together, or the first would settle among their own peers."""
+        await self._start(self.members)
+        self._began = time.time()
 
     async def end(self, *, say_goodbye: bool) -> None:
         for member in self.members:
@@ -69,9 +73,8 @@ class Fleet:
         if child is not member.child:
             return
         if isinstance(news, Report):
+            member.rounds += member.report is not None
             member.report = news
-            member.rounds += 1
-            self._began = self._began or news.joined_at
             self.seconds = max(self.seconds, news.sent_at - self._began)
         else:
             raise news or NetworkError(f"the process of {member.job.name} has died")
@@ -85,24 +88,32 @@ class Fleet:
         for event in scenario.events:
             if event.strikes(round) and event.fault in (Fault.CRASH, Fault.LEAVE, Fault.RESTART):
                 count = _portion(event.share, len(self.living))
-                for member in self._random.sample(self.living, count):
+                struck = self._random.sample(self.living, count)
+                for member in struck:
                     await self._remove(member, event.fault is Fault.LEAVE)
-                    if event.fault is Fault.RESTART:
-                        member.rounds = round - 1
-                        await self._start(member)
+                    member.rounds = round - 1
+                if event.fault is Fault.RESTART:
+                    await self._start(struck)
         frozen = _portion(scenario.share(Fault.FREEZE, round), len(self.living))
         for place, member in enumerate(self.living):
             if member.child and member.is_frozen != (place < frozen):
                 member.is_frozen, member.rounds = place < frozen, round - 1
                 member.child.order("freeze" if member.is_frozen else "thaw")
 
-    async def _start(self, member: Member) -> None:
-        def on_news(child: Child, news: Any) -> None:
-            self._news.put_nowait((member, child, news))
+    async def _start(self, members: list[Member]) -> None:
+        first = len(self._children)
+        for member in members:
+            on_news = partial(self._queue_news, member)
+            member.child = Child(run_host, (member.job,), on_news, with_kernels=True)
+            self._children.append(member.child)
+            await asyncio.to_thread(member.child.start)
+        while not all(member.report for member in members):
+            await self.next_news()
+        for child in self._children[first:]:
+            child.order("begin")
 
-        member.child = Child(run_host, (member.job,), on_news, with_kernels=True)
-        self._children.append(member.child)
-        await asyncio.to_thread(member.child.start)
+    def _queue_news(self, member: Member, child: Child, news: Any) -> None:
+        self._news.put_nowait((member, child, news))
 
     async def _remove(self, member: Member, say_goodbye: bool) -> None:
         self._totals_of_the_gone += _totals_of(member)

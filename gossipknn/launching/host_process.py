@@ -28,23 +28,26 @@ class Job:
 
 
 class Report(NamedTuple):
-    """What a host tells the launcher after each round. No peer ever sees it."""
+    """What a host tells the launcher on joining and after each round. No peer ever sees it."""
 
     status: HostStatus
     lists: NeighborLists
-    joined_at: float  # By the wall clock, which all processes share.
-    sent_at: float
+    sent_at: float  # By the wall clock, which all processes share.
 
 
 async def run_host(parent: Parent, job: Job) -> None:
     node = Node(job.name, job.access, job.settings, job.catalog, seed=job.seed, patient=True)
-    loop, thawed = asyncio.get_running_loop(), threading.Event()
+    loop, thawed, may_begin = asyncio.get_running_loop(), threading.Event(), asyncio.Event()
 
     async def report() -> None:
         lists = await node.driver.work(node.host.neighbor_lists)
         await asyncio.to_thread(
-            parent.tell, Report(node.status(), lists, node.joined_at, time.time())
+            parent.tell, Report(node.status(), lists, time.time())
         )
+
+    async def wait_for_the_others() -> None:
+        await report()
+        await may_begin.wait()
 
     def obey(order: str) -> None:
         if order == "freeze":  # As a stopped process would, it does not even read its socket.
@@ -52,11 +55,14 @@ async def run_host(parent: Parent, job: Job) -> None:
             loop.call_soon_threadsafe(thawed.wait)
             return
         thawed.set()
-        if order == "hush":
+        if order == "begin":
+            loop.call_soon_threadsafe(may_begin.set)
+        elif order == "hush":
             loop.call_soon_threadsafe(node.after_round.clear)
         elif order in ("leave", "end"):
             loop.call_soon_threadsafe(lambda: node.stop(say_goodbye=order == "leave"))
 
+    node.before_first_round.append(wait_for_the_others)
     node.after_round.append(report)
     parent.obey(obey)
     await node.put(job.ratings)

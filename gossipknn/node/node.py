@@ -53,9 +53,9 @@ class Node:
         self.host = Host(name, settings, seed)
         self.driver = Driver(self.host, access, patient)
         self.library = Library(self.driver, catalog)
+        self.before_first_round: list[Callable[[], Awaitable[object]]] = []
         self.after_round: list[Callable[[], Awaitable[object]]] = []
         self.has_joined = asyncio.Event()
-        self.joined_at = 0.0
         self._identity = Identity(self.driver)
         self._started = time.monotonic()
         self._tally: Counter[str] = Counter()
@@ -134,11 +134,12 @@ class Node:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._check_settings())
             await self._identity.claim()
-        self.joined_at = time.time()
         self.has_joined.set()
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._identity.watch())
             tasks.create_task(self.driver.answer_mail())
+            for hook in self.before_first_round:
+                await hook()
             await self._run_rounds(rounds)
 
     async def _run_rounds(self, rounds: int | None) -> None:
