@@ -36,8 +36,8 @@ def site(tmp_path, monkeypatch):
 def test_a_data_set_is_fetched_once_with_progress_and_terms(site, capsys):
     dataset = load("ml-1m")
     assert dataset.ratings.users == ["1", "2"]
-    assert "GroupLens" in dataset.notices[0]
     printed = capsys.readouterr()
+    assert "GroupLens" in printed.err
     assert "100%" in printed.err
     assert printed.out == ""
     (site / "ml-1m.zip").unlink()

@@ -15,6 +15,10 @@ from gossipknn.errors import InputError, NetworkError
 
 BASE_URL = "https://files.grouplens.org/datasets/movielens"
 _TIMEOUT_S = 30
+_TERMS = (
+    "MovieLens is from GroupLens, for research: cite Harper and Konstan (2015), and ask before any "
+    "commercial use. The zip's README has the full terms, including those on passing it on."
+)
 
 
 def cache_folder() -> Path:
@@ -47,13 +51,14 @@ def download(name: str) -> Path:
 
 
 def _fetch(url: str, destination: str, _pooch: object) -> None:
-    """A downloader for pooch with a progress bar on standard error."""
+    """A downloader for pooch that shows the terms and a progress bar on standard error."""
     columns = (*Progress.get_default_columns(), DownloadColumn())
     with (
         urlopen(url, timeout=_TIMEOUT_S) as response,
         Path(destination).open("wb") as file,
         Progress(*columns, console=Console(stderr=True)) as progress,
     ):
+        progress.console.print(_TERMS, highlight=False)
         task = progress.add_task(url.rpartition("/")[2], total=response.length)
         while block := response.read(65_536):
             progress.advance(task, file.write(block))

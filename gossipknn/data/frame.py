@@ -123,13 +123,17 @@ def _numbers(column: pl.Series) -> pl.Series:
 
 def _is_clean(rows: pl.DataFrame, names: list[str]) -> bool:
     """A quick look that spares a clean table the search for bad rows."""
-    if (OVERFLOW in rows and rows[OVERFLOW].any()) or not all(
-        0 < len(name) <= MAX_NAME_LENGTH and name == name.strip() for name in names
-    ):
-        return False
-    return "rating" not in rows or bool(
-        (rows["rating"].abs() <= MAX_RATING).all(ignore_nulls=False)
+    return (
+        (OVERFLOW not in rows or not rows[OVERFLOW].any())
+        and all(names)
+        and max(map(len, names)) <= MAX_NAME_LENGTH
+        and names == list(map(str.strip, names))
+        and ("rating" not in rows or _all_usable(rows["rating"]))
     )
+
+
+def _all_usable(ratings: pl.Series) -> bool:
+    return not ratings.has_nulls() and ratings.is_between(-MAX_RATING, MAX_RATING).all()
 
 
 def _without_bad_rows(rows: pl.DataFrame, table: Table) -> tuple[pl.DataFrame, list[str]]:

@@ -19,6 +19,14 @@ class Ids(NamedTuple):
     numbers: NDArray[np.int32]  # (rows,) positions in `names`
 
 
+class _Packing(NamedTuple):
+    users: NDArray[np.int32]  # (rows,)
+    items: NDArray[np.int32]  # (rows,)
+    item_bits: int
+    row_bits: int
+    keys: NDArray[np.int64]  # (rows,) user, item and row, from the highest bits to the lowest
+
+
 def numbered(column: pl.Series) -> Ids:
     """Number a column of text or of whole numbers, with no nulls."""
     numbers = np.empty(len(column), np.int32)
@@ -83,10 +91,11 @@ def _sort(users: Ids, items: Ids) -> NDArray[np.int64]:
         return rows
     # With all three in one number, a plain sort will do: that is many times as quick.
     keys = np.empty(count, np.int64)
-    _pack(users.numbers, items.numbers, item_bits, row_bits, keys)
+    packing = _Packing(users.numbers, items.numbers, item_bits, row_bits, keys)
+    _pack(packing)
     keys.partition(count // 2)
     in_parallel(np.ndarray.sort, np.split(keys, [count // 2]))
-    _unpack(users.numbers, items.numbers, item_bits, row_bits, keys)
+    _unpack(packing)
     return keys
 
 
@@ -122,26 +131,16 @@ def _renumber(numbers: NDArray[np.int32], new_numbers: NDArray[np.int32]) -> Non
 
 
 @kernel
-def _pack(
-    users: NDArray[np.int32],
-    items: NDArray[np.int32],
-    item_bits: int,
-    row_bits: int,
-    keys: NDArray[np.int64],
-) -> None:
+def _pack(packing: _Packing) -> None:
+    users, items, item_bits, row_bits, keys = packing
     for row in range(len(keys)):
         keys[row] = (users[row] << item_bits | items[row]) << row_bits | row
 
 
 @kernel
-def _unpack(
-    users: NDArray[np.int32],
-    items: NDArray[np.int32],
-    item_bits: int,
-    row_bits: int,
-    keys: NDArray[np.int64],
-) -> None:
-    """Leaves only the rows in `keys`."""
+def _unpack(packing: _Packing) -> None:
+    """Leaves only the rows in the keys."""
+    users, items, item_bits, row_bits, keys = packing
     for at, key in enumerate(keys):
         users[at] = key >> (row_bits + item_bits)
         items[at] = (key >> row_bits) & ((1 << item_bits) - 1)

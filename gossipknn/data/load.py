@@ -1,13 +1,12 @@
 """From whatever the user names as RATINGS to a data set."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from gossipknn.data.dataset import Dataset
 from gossipknn.data.files import content_of, opened, ratings_file
 from gossipknn.data.generate import generate
 from gossipknn.data.personal import is_personal_export
-from gossipknn.data.sources import DATA_SETS, is_data_set, locate, terms_of
+from gossipknn.data.sources import DATA_SETS, locate
 from gossipknn.data.title_files import read_catalog
 from gossipknn.errors import InputError
 
@@ -38,10 +37,7 @@ def load(source: str | Path, columns: str | None = None) -> Dataset:
             f"no ratings at {name!r}: pass a file, a folder, a zip, generated:1000 "
             f"or one of {', '.join(DATA_SETS)}"
         )
-    dataset = _read(path, columns)
-    if is_data_set(name):
-        return replace(dataset, notices=(terms_of(name.lower()), *dataset.notices))
-    return dataset
+    return _read(path, columns)
 
 
 def _read(path: Path, columns: str | None) -> Dataset:
