@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from gossipknn.cli.broker import broker
+from gossipknn.cli.broker import broker, invite, revoke
 from gossipknn.cli.build import build
 from gossipknn.cli.demo import demo
 from gossipknn.cli.evaluate import evaluate_command
@@ -18,7 +18,7 @@ from gossipknn.errors import InputError, NetworkError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command("simulate")(simulate_command)
-for command in demo, launch, node, broker, recommend, predict, neighbors, status:
+for command in demo, launch, node, broker, invite, revoke, recommend, predict, neighbors, status:
     app.command()(command)
 app.command()(build)
 app.command("evaluate")(evaluate_command)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gossipknn.core.addresses import DEFAULT_NETWORK
+from gossipknn.errors import InputError
 
 if TYPE_CHECKING:
     from gossipknn.network.access import Access
@@ -14,9 +15,9 @@ Brokers = Annotated[
     list[str] | None,
     typer.Option(
         "--broker",
-        metavar="URL",
+        metavar="URL|FILE",
         envvar="GOSSIPKNN_BROKER",
-        help="The broker, such as mqtt://127.0.0.1:1883. Repeat it for a cluster.",
+        help="An invitation file, or a URL such as mqtt://127.0.0.1:1883: several for a cluster.",
     ),
 ]
 Network = Annotated[
@@ -28,14 +29,25 @@ Network = Annotated[
 def access_from(brokers: list[str] | None, network: str | None) -> "Access":
     """With no broker given, the one that `gossipknn broker` starts."""
     from gossipknn.network.access import LOCAL_BROKER, Access
+    from gossipknn.network.invitation import is_file_name, read_invitation
 
-    urls = [url for given in brokers or [LOCAL_BROKER] for url in given.split(",")]
-    return Access(tuple(urls), network or DEFAULT_NETWORK)
+    given = brokers or [LOCAL_BROKER]
+    files = [text for text in given if is_file_name(text)]
+    urls = tuple(url.strip() for text in given if text not in files for url in text.split(","))
+    if not files:
+        return Access(urls, network or DEFAULT_NETWORK)
+    if len(files) > 1:
+        raise InputError(f"--broker takes one invitation, not {' and '.join(files)}")
+    access = read_invitation(files[0], instead=urls)
+    if network not in (None, access.network):
+        raise InputError(f"{files[0]} is for the network {access.network!r}: leave out --network")
+    return access
 
 
 def example_query(peer: str, access: "Access") -> str:
     """A command to copy."""
-    network = [] if access.network == DEFAULT_NETWORK else ["--network", access.network]
-    reach = ["--broker", str(access.endpoints[0]), *network]
+    reach = ["--broker", access.invitation or str(access.endpoints[0])]
+    if access.network != DEFAULT_NETWORK and not access.invitation:
+        reach += ["--network", access.network]
     words = [*reach, "--", peer] if peer.startswith("-") else [peer, *reach]
     return shlex.join(["gossipknn", "recommend", *words])

@@ -1,5 +1,6 @@
 """What it takes to reach a network: brokers, a login, and whom to trust."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -59,6 +60,8 @@ class Access:
     username: str | None = None
     password: str | None = field(default=None, repr=False)
     certificate: str | None = field(default=None, repr=False)  # PEM, in place of the system's.
+    settings: Mapping[str, int | str] = field(default_factory=dict)  # That a node starts from.
+    invitation: str | None = None  # The file that all this came from.
 
     def __post_init__(self) -> None:
         if not self.endpoints:
