@@ -88,7 +88,7 @@ def read_scenario(path: Path) -> Scenario:
     if not path.is_file() or path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"no scenario at {path}: pass a TOML file of up to 1 MB")
     try:
-        table = tomllib.loads(text_of(path.read_bytes(), "it"))
+        table = tomllib.loads(text_of(path.read_bytes()))
         _check(table, description=str, rounds=int, absent=float, event=list)
         events = tuple(_event_from(event) for event in table.pop("event", []))
         return Scenario(**table, events=events)
