@@ -1,91 +1,184 @@
-"""The exact graph, from an inverted index."""
+"""Exact search among sparse profiles, one tile of users after another.
 
-from typing import NamedTuple
+An overlap is turned into a similarity only if it clears a *hurdle*, a quick test of whether it
+could beat the query's k-th best so far.
+"""
+
+import math
+import operator
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gossipknn.core.kernel import THREADS, in_parallel, kernel
-from gossipknn.core.measures import code_of, overlap_term, similarity_of, weigh
-from gossipknn.core.ratings import Ratings, offsets_of
+from gossipknn.core.arrays import Records
+from gossipknn.core.kernel import kernel, subroutine
+from gossipknn.core.measures import EUCLIDEAN, JACCARD, MANHATTAN, code_of, similarity_of
+from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Metric
+from gossipknn.graph.best import Found, Keys, bar_of, empty_lists, for_each_batch, offer, unpacked
 from gossipknn.graph.graph import Graph
+from gossipknn.graph.tile import (
+    TILE_USERS,
+    Profiles,
+    Sums,
+    Tile,
+    add_overlaps,
+    profiles_of,
+    sums_for,
+    tile_of,
+)
+
+_MOST_QUERIES = 4_096  # In one call of the kernel, which Ctrl-C must wait for.
+_SCAN_FROM = 1 / 8  # A query that met this many ratings per user scans the tile, not its lists.
+_SPAN = 64  # Users that a scan tests at once.
+_HANDFUL = 32  # Candidates that are gathered, with no branch to mispredict, before any is offered.
+_SLACK = 1 - 1e-6  # Keeps the hurdle on the safe side of 32-bit rounding.
+_CANDIDATE = np.dtype([("user", np.int64), ("score", np.float64)])
 
 
-class Sparse(NamedTuple):
-    offsets: NDArray[np.int64]
-    columns: NDArray[np.int32]
-    weights: NDArray[np.float32]
-
-
-class Found(NamedTuple):
-    indices: NDArray[np.int32]  # (queries, k) best first, then -1
-    similarities: NDArray[np.floating]  # (queries, k) 0 beside a -1
+class _Query(NamedTuple):
+    measure: int
+    row: int
+    keys: Keys
 
 
 def exact_graph(ratings: Ratings, k: int, metric: Metric) -> Graph:
     """Each user's k most similar others. Ties go to the id that sorts first."""
     count = len(ratings.users)
-    k = min(k, count - 1)
+    k = min(k, max(count - 1, 0))
+    if all(map(operator.le, ratings.users, ratings.users[1:])):  # As every reader leaves them.
+        return Graph(ratings.users, *nearest(ratings, np.arange(count), k, metric), metric)
     order = np.array(sorted(range(count), key=ratings.users.__getitem__), np.int32)
     indices, similarities = nearest(ratings.take(order), np.argsort(order), k, metric)
     return Graph(ratings.users, np.where(indices < 0, -1, order[indices]), similarities, metric)
 
 
-def nearest(ratings: Ratings, rows: NDArray[np.int64], k: int, metric: Metric) -> Found:
-    return search_ratings(ratings, rows, len(ratings.users), k, metric, False)
-
-
-def search_ratings(
-    ratings: Ratings, rows: NDArray[np.int64], among: int, k: int, metric: Metric, unlike: bool
+def nearest(
+    ratings: Ratings,
+    rows: NDArray[np.int64],
+    k: int,
+    metric: Metric,
+    *,
+    among: int | None = None,
+    unlike: bool = False,
 ) -> Found:
+    """For each of `rows`, the k most similar others among the first so many users, or among all.
+
+    Ties go to the earlier row. With `unlike`, users at a similarity of 0 or below count too.
+    """
     measure = code_of(metric)
-    weights, masses = weigh(measure, ratings.offsets, ratings.values)
-    by_item = np.argsort(ratings.columns, kind="stable")
-    raters = Sparse(
-        offsets_of(np.bincount(ratings.columns, minlength=len(ratings.items))),
-        np.repeat(np.arange(len(masses), dtype=np.int32), ratings.lengths)[by_item],
-        weights[by_item],
-    )
-    profiles = Sparse(ratings.offsets, ratings.columns, weights)
-    indices = np.full((len(rows), k), -1, np.int32)
-    similarities = np.full((len(rows), k), -2 if unlike else 0, np.float32)
+    profiles = profiles_of(ratings, measure)
+    lists = empty_lists(len(rows), k, -math.inf if unlike else 0)
 
-    def search(first: int) -> None:
-        part = slice(first, None, THREADS)
-        found = indices[part].copy(), similarities[part].copy()
-        _search(measure, among, profiles, raters, masses, rows[part].copy(), 0 * masses, *found)
-        indices[part], similarities[part] = found
+    def search(tile: Tile, batch: slice) -> None:
+        passed = np.zeros(_HANDFUL + _SPAN, _CANDIDATE)
+        _search(measure, profiles, tile, rows[batch], sums_for(tile), passed, lists[batch])
 
-    in_parallel(search, range(THREADS if k else 0))
-    return Found(indices, np.where(indices < 0, 0, similarities))
+    among = len(ratings.users) if among is None else among
+    for first in range(0, among if k else 0, TILE_USERS):
+        users = slice(first, min(first + TILE_USERS, among))
+        tile = tile_of(measure, profiles, len(ratings.items), users)
+        for_each_batch(len(rows), _MOST_QUERIES, partial(search, tile))
+    indices, similarities = unpacked(lists)
+    similarities[indices < 0] = 0
+    return Found(indices, similarities)
 
 
 @kernel
 def _search(
     measure: int,
-    among: int,
-    profiles: Sparse,
-    raters: Sparse,
-    masses: NDArray[np.float64],
+    profiles: Profiles,
+    tile: Tile,
     rows: NDArray[np.int64],
-    overlaps: NDArray[np.float64],
-    indices: NDArray[np.int32],
-    similarities: NDArray[np.float32],
+    sums: Sums,
+    passed: Records,
+    lists: Keys,
 ) -> None:
-    for query, row in enumerate(rows):
-        for at in range(profiles.offsets[row], profiles.offsets[row + 1]):
-            item, weight = profiles.columns[at], profiles.weights[at]
-            for entry in range(raters.offsets[item], raters.offsets[item + 1]):
-                term = overlap_term(measure, weight, raters.weights[entry])
-                overlaps[np.uint32(raters.columns[entry])] += term
-        for other in range(len(masses)):
-            similarity = similarity_of(measure, overlaps[other], masses[row], masses[other])
-            overlaps[other] = 0
-            place = indices.shape[1] - 1
-            if similarity > similarities[query, place] and other != row and other < among:
-                while place > 0 and similarity > similarities[query, place - 1]:
-                    similarities[query, place] = similarities[query, place - 1]
-                    indices[query, place] = indices[query, place - 1]
-                    place -= 1
-                similarities[query, place], indices[query, place] = similarity, other
+    for at in range(len(rows)):
+        query = _Query(measure, rows[at], lists[at])
+        met = add_overlaps(measure, profiles, query.row, tile, sums)
+        slope, base = _hurdle(query, profiles)
+        strangers_count = slope * tile.least_size + base < 0
+        if strangers_count or met > _SCAN_FROM * len(tile.sizes):
+            _sift_everyone(query, profiles, tile, sums.overlaps, passed)
+        else:
+            _sift_co_raters(query, profiles, tile, sums.overlaps, passed)
+
+
+@subroutine
+def _hurdle(query: _Query, profiles: Profiles) -> tuple[float, float]:
+    """(slope, base): only a user whose overlap is above slope * size + base can enter the list."""
+    bar, mass = bar_of(query.keys) * _SLACK, profiles.masses[query.row]
+    if bar < 0:
+        slope, base = 0.0, -math.inf
+    elif query.measure == EUCLIDEAN:
+        slope, base = _SLACK / 2, (mass * _SLACK - (1 / bar - 1) * (1 / bar - 1)) / 2
+    elif query.measure == MANHATTAN:
+        slope, base = _SLACK / 2, (mass * _SLACK - (1 / bar - 1)) / 2
+    elif query.measure == JACCARD:
+        slope, base = bar / (1 + bar), mass * bar / (1 + bar)
+    else:
+        slope, base = bar * math.sqrt(mass), 0.0
+    return slope / profiles.unit, base / profiles.unit
+
+
+@subroutine
+def _sift_co_raters(
+    query: _Query, profiles: Profiles, tile: Tile, overlaps: NDArray[Any], passed: Records
+) -> None:
+    slope, base = _hurdle(query, profiles)
+    count = 0
+    for at in range(profiles.offsets[query.row], profiles.offsets[query.row + 1]):
+        item = profiles.columns[at]
+        for entry in range(tile.offsets[item], tile.offsets[item + 1]):
+            user, candidate = tile.raters[entry], passed[np.uint64(count)]
+            # Zeroed at once, a user who shares a second item cannot pass twice.
+            overlap, overlaps[user] = overlaps[user], 0
+            candidate.user, candidate.score = user, overlap
+            count += overlap > slope * tile.sizes[user] + base
+            if count == _HANDFUL:
+                slope, base = _offer_all(query, profiles, tile.first, passed, count)
+                count = 0
+    _offer_all(query, profiles, tile.first, passed, count)
+
+
+@subroutine
+def _sift_everyone(
+    query: _Query, profiles: Profiles, tile: Tile, overlaps: NDArray[Any], passed: Records
+) -> None:
+    real = tile.sizes.dtype.type
+    slope, base = _hurdle(query, profiles)
+    count = 0
+    for start in range(0, len(overlaps), _SPAN):
+        span, sizes = overlaps[start : start + _SPAN], tile.sizes[start : start + _SPAN]
+        any_passes = False
+        for user in range(len(span)):
+            any_passes |= real(span[user]) > real(slope) * sizes[user] + real(base)
+        if not any_passes:
+            continue
+        for user in range(len(span)):
+            candidate = passed[np.uint64(count)]
+            candidate.user, candidate.score = start + user, span[user]
+            count += real(span[user]) > real(slope) * sizes[user] + real(base)
+        if count >= _HANDFUL:
+            slope, base = _offer_all(query, profiles, tile.first, passed, count)
+            count = 0
+    _offer_all(query, profiles, tile.first, passed, count)
+    for user in range(len(overlaps)):
+        overlaps[user] = 0
+
+
+@subroutine
+def _offer_all(
+    query: _Query, profiles: Profiles, first: int, passed: Records, count: int
+) -> tuple[float, float]:
+    """Offer so many candidates, which come with overlaps as scores, and return the new hurdle."""
+    for at in range(count):  # On their own, the square roots and divisions overlap in time.
+        overlap, other_mass = passed[at].score * profiles.unit, profiles.masses[first + passed[at].user]
+        passed[at].score = similarity_of(query.measure, overlap, profiles.masses[query.row], other_mass)
+    for at in range(count):
+        if first + passed[at].user != query.row:
+            offer(query.keys, first + passed[at].user, passed[at].score)
+    return _hurdle(query, profiles)

@@ -9,8 +9,10 @@ from gossipknn.core.limits import MAX_RATING
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Metric
 from gossipknn.errors import InputError
-from gossipknn.graph.exact import Found, search_ratings
-from gossipknn.graph.graph import Graph
+from gossipknn.graph.best import Found
+from gossipknn.graph.dense import DENSE_METRICS, nearest_points
+from gossipknn.graph.exact import nearest
+from gossipknn.graph.graph import Graph, distances_of
 
 Matrix: TypeAlias = Any  # A CSR array with no repeated entry, or a C-ordered array of floats.
 
@@ -39,7 +41,9 @@ def checked_matrix(X: Any) -> Matrix:
 def ratings_from_matrix(X: Any) -> Ratings:
     """Rows as the users "0", "1" and so on. A dense 0 is no rating; a stored sparse 0 is one."""
     matrix = sparse.csr_array(checked_matrix(X))
-    used, columns = np.unique(matrix.indices, return_inverse=True)
+    used, columns = np.arange(min(matrix.shape[1], matrix.nnz)), matrix.indices
+    if matrix.shape[1] > matrix.nnz:  # Hashed features can leave billions of columns empty.
+        used, columns = np.unique(columns, return_inverse=True)
     return Ratings(
         _row_ids(matrix),
         [str(column) for column in used.tolist()],
@@ -66,11 +70,22 @@ def search(base: Any, queries: Any, k: int, metric: Metric, *, unlike: bool = Fa
     queries = None if queries is None else checked_matrix(queries)
     if queries is not None and queries.shape[1] != base.shape[1]:
         raise InputError(f"the queries have {queries.shape[1]} columns, not {base.shape[1]}")
+    if metric in DENSE_METRICS and not (sparse.issparse(base) or sparse.issparse(queries)):
+        return nearest_points(base, queries, k, metric, unlike)
+    return _search_sparse(base, queries, k, metric, unlike)
+
+
+def _search_sparse(base: Matrix, queries: Matrix, k: int, metric: Metric, unlike: bool) -> Found:
     count = base.shape[0]
-    parts = [sparse.csr_array(part) for part in (base, queries) if part is not None]
-    ratings = ratings_from_matrix(sparse.vstack(parts))
-    rows = np.arange(0 if queries is None else count, len(ratings.users))
-    return search_ratings(ratings, rows, count, k, metric, unlike)
+    both = base if queries is None else sparse.vstack([*map(sparse.csr_array, (base, queries))])
+    rows = np.arange(0 if queries is None else count, both.shape[0])
+    # In 32 bits, 1 / (1 + d) cannot tell tiny distances apart, so tiny values are magnified.
+    largest = abs(both).max() if metric in (Metric.EUCLIDEAN, Metric.MANHATTAN) else 1
+    if not 0 < largest < 1:
+        return nearest(ratings_from_matrix(both), rows, k, metric, among=count, unlike=unlike)
+    zoom = np.exp2(np.ceil(-np.log2(float(largest))))
+    indices, similarities = nearest(ratings_from_matrix(both * zoom), rows, k, metric, among=count)
+    return Found(indices, 1 / (1 + distances_of(similarities, metric) / zoom))
 
 
 def _row_ids(matrix: Matrix) -> list[str]:

@@ -7,8 +7,9 @@ from gossipknn.core.kernel import kernel
 from gossipknn.core.measures import code_of, overlap_term, similarity_of, weigh
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Metric
-from gossipknn.graph.exact import Sparse, nearest
+from gossipknn.graph.exact import nearest
 from gossipknn.graph.graph import TIE
+from gossipknn.graph.tile import Profiles
 
 MAX_EXACT_PEERS = 20_000
 SAMPLED_PEERS = 2_000  # The standard error of the recall is then at most 0.011, usually 0.002.
@@ -34,8 +35,8 @@ class Truth:
         tied = (indices[:, k] >= 0) & (similarities[:, k] >= bars)
         self._tie_bars = np.where(tied, bars, np.float32(np.inf))
         self._measure = code_of(metric)
-        weights, self._masses = weigh(self._measure, ratings.offsets, ratings.values)
-        self._profiles = Sparse(ratings.offsets, ratings.columns, weights)
+        weights, masses = weigh(self._measure, ratings.offsets, ratings.values)
+        self._profiles = Profiles(ratings.offsets, ratings.columns, weights, masses, 1.0)
         self._item_count = len(ratings.items)
 
     def hits(self, indices: NDArray[np.int32]) -> NDArray[np.int64]:
@@ -43,14 +44,13 @@ class Truth:
 
         `indices` has one list for every peer, of rows of the ratings, with -1 for an empty place.
         """
-        count = len(self._masses)
+        count = len(self._profiles.masses)
         if len(indices) != count or indices.max(initial=-1) >= count:
             raise ValueError(f"these are not the lists of the {count} peers that were measured")
         hits = np.zeros(len(self.rows), np.int64)
         _count_hits(
             self._measure,
             self._profiles,
-            self._masses,
             self.rows,
             self._neighbors,
             self._tie_bars,
@@ -70,8 +70,7 @@ class Truth:
 @kernel
 def _count_hits(
     measure: int,
-    profiles: Sparse,
-    masses: NDArray[np.float64],
+    profiles: Profiles,
     rows: NDArray[np.int64],
     neighbors: NDArray[np.int32],
     tie_bars: NDArray[np.float32],
@@ -80,7 +79,7 @@ def _count_hits(
     spread: NDArray[np.float32],
     hits: NDArray[np.int64],
 ) -> None:
-    offsets, columns, weights = profiles
+    offsets, columns, weights, masses, _ = profiles
     for query in range(len(rows)):
         row, true, counted = rows[query], 2 * query + 1, 2 * query + 2
         for other in neighbors[query]:

@@ -1,0 +1,63 @@
+"""The best k found so far for each query, which every exact search fills.
+
+A list is a row of *keys*, the greatest last. A key holds a 32-bit score above the complement of a
+row, so that one comparison ranks by score and gives a tie to the earlier row.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gossipknn.core.kernel import THREADS, in_parallel, subroutine
+
+Keys: TypeAlias = NDArray[np.int64]
+
+_ALL_BUT_SIGN = 2**31 - 1
+
+
+class Found(NamedTuple):
+    indices: NDArray[np.int32]  # (queries, k) best first, then -1
+    similarities: NDArray[np.floating]  # (queries, k) 0 beside a -1
+
+
+def empty_lists(queries: int, k: int, floor: float) -> Keys:
+    """Lists that only a score above `floor` can enter."""
+    bits = int(_in_order.py_func(np.float32(floor).view(np.int32)))
+    return np.full((queries, k), bits << 32 | 2**32 - 1)
+
+
+def unpacked(lists: Keys) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+    """The rows, with -1 for an empty place, and their scores."""
+    lists = lists[:, ::-1]
+    scores = _in_order.py_func((lists >> 32).astype(np.int32)).view(np.float32)
+    return -2 - lists.astype(np.int32), scores
+
+
+def for_each_batch(count: int, most: int, work: Callable[[slice], object]) -> None:
+    """Share queries among the cores, in enough batches that slow ones even out."""
+    size = min(max(count // (4 * THREADS), 64), most)
+    in_parallel(work, [slice(first, first + size) for first in range(0, count, size)])
+
+
+@subroutine
+def offer(keys: Keys, row: int, score: float | np.floating) -> None:
+    key = _in_order(np.float32(score).view(np.int32)) << 32 | (2**32 - 2 - row)
+    if key > keys[0]:
+        # Every place is rewritten: that costs less than mispredicting where to stop.
+        for place in range(len(keys) - 1):
+            keys[place] = max(keys[place], min(keys[place + 1], key))
+        keys[-1] = max(keys[-1], key)
+
+
+@subroutine
+def bar_of(keys: Keys) -> float:
+    """The score of the weakest in a list."""
+    return np.float64(np.int32(_in_order(keys[0] >> 32)).view(np.float32))
+
+
+@subroutine
+def _in_order(bits: int) -> int:
+    """A float's bits as an integer that sorts as the float does, or back again."""
+    return bits ^ (bits >> 31 & _ALL_BUT_SIGN)
