@@ -57,15 +57,23 @@ def _ratings_or_matrix(X: Any, columns: str | None) -> Ratings | Matrix:
         for notice in dataset.notices:
             warnings.warn(notice, stacklevel=3)
         return dataset.ratings
-    if isinstance(X, pl.DataFrame | pl.LazyFrame):
-        return ratings_from_frame(X.lazy().collect(), columns)
     if hasattr(X, "iloc") and X.ndim == 2:
-        return ratings_from_frame(_from_pandas(X), columns)
-    return checked_matrix(X)
+        X = _from_pandas(X)
+    if not isinstance(X, pl.DataFrame | pl.LazyFrame):
+        return checked_matrix(X)
+    try:
+        return ratings_from_frame(X.lazy().collect(), columns)
+    except InputError as error:
+        reason = str(error).replace("--columns ", "columns=").replace("--columns", "columns")
+        raise InputError(
+            f"cannot read X as ratings (for rows of features, pass X.to_numpy()): {reason}"
+        ) from error
 
 
 def _from_pandas(frame: Any) -> pl.DataFrame:
     """Column by column, since `polars.from_pandas` needs pyarrow for text."""
+    if not frame.columns.astype(str).is_unique:
+        raise InputError("two columns of X have the same name: rename or drop one")
     columns = []
     for name, column in frame.items():
         values = column.to_numpy()

@@ -18,7 +18,6 @@ from gossipknn.cli.options import (
 )
 from gossipknn.cli.output import notice, print_json, say, stderr
 from gossipknn.cli.reading import read
-from gossipknn.errors import InputError
 
 
 def build(
@@ -35,9 +34,7 @@ def build(
     from gossipknn.graph.graph import check_destination
 
     settings = settings_from(changes, k=k, metric=metric)
-    check_destination(out)
-    if out.exists() and Path(source).exists() and out.samefile(source):
-        raise InputError(f"{out} holds the ratings: choose another name for --out")
+    check_destination(out, source)
     ratings = read(source, columns).ratings
     started = time.perf_counter()
     with stderr.status(f"Comparing {len(ratings.users):,} users"):

@@ -1,11 +1,11 @@
 """The best k found so far for each query, which every exact search fills.
 
-A list is a row of *keys*, the greatest last. A key holds a 32-bit score above the complement of a
-row, so that one comparison ranks by score and gives a tie to the earlier row.
+A list is a row of *keys*, the greatest last. A key holds a 32-bit score above a row counted
+downward, so that one comparison ranks by score and gives a tie to the earlier row.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,14 +24,14 @@ class Found(NamedTuple):
 
 def empty_lists(queries: int, k: int, floor: float) -> Keys:
     """Lists that only a score above `floor` can enter."""
-    bits = int(_in_order.py_func(np.float32(floor).view(np.int32)))
+    bits = int(_in_order(np.float32(floor).view(np.int32)))
     return np.full((queries, k), bits << 32 | 2**32 - 1)
 
 
 def unpacked(lists: Keys) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
     """The rows, with -1 for an empty place, and their scores."""
     lists = lists[:, ::-1]
-    scores = _in_order.py_func((lists >> 32).astype(np.int32)).view(np.float32)
+    scores = _in_order((lists >> 32).astype(np.int32)).view(np.float32)
     return -2 - lists.astype(np.int32), scores
 
 
@@ -43,7 +43,7 @@ def for_each_batch(count: int, most: int, work: Callable[[slice], object]) -> No
 
 @subroutine
 def offer(keys: Keys, row: int, score: float | np.floating) -> None:
-    key = _in_order(np.float32(score).view(np.int32)) << 32 | (2**32 - 2 - row)
+    key = _in_kernel_order(np.float32(score).view(np.int32)) << 32 | (2**32 - 2 - row)
     if key > keys[0]:
         # Every place is rewritten: that costs less than mispredicting where to stop.
         for place in range(len(keys) - 1):
@@ -54,10 +54,12 @@ def offer(keys: Keys, row: int, score: float | np.floating) -> None:
 @subroutine
 def bar_of(keys: Keys) -> float:
     """The score of the weakest in a list."""
-    return np.float64(np.int32(_in_order(keys[0] >> 32)).view(np.float32))
+    return np.float64(np.int32(_in_kernel_order(keys[0] >> 32)).view(np.float32))
 
 
-@subroutine
-def _in_order(bits: int) -> int:
+def _in_order(bits: Any) -> Any:
     """A float's bits as an integer that sorts as the float does, or back again."""
     return bits ^ (bits >> 31 & _ALL_BUT_SIGN)
+
+
+_in_kernel_order = subroutine(_in_order)

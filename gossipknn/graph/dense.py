@@ -79,7 +79,9 @@ def _fill_directly(base: _Points, queries: _Points, lists: Keys) -> None:
     def search(batch: slice) -> None:
         for first in range(0, count, step):
             tile = first, min(first + step, count)
-            _offer_all(base.values, tile, queries.values, batch.start, queries is base, lists[batch])
+            _offer_all(
+                base.values, tile, queries.values, batch.start, queries is base, lists[batch]
+            )
 
     for_each_batch(len(lists), _MOST_QUERIES, search)
 
@@ -106,7 +108,7 @@ def _rough(points: _Points, center: NDArray[np.float64]) -> _Rough:
         piece = slice(first, first + 256)
         values[piece] = points.values[piece] * points.scales[piece, None] - center
     squares = np.einsum("ij,ij->i", values, values, dtype=np.float64)
-    error = (values.shape[1] + 16) * np.finfo(np.float32).eps
+    error = (len(center) + 16) * np.finfo(np.float32).eps
     return _Rough(values, (squares * (1 - float(error)) / 2 - 1e-30).astype(np.float32))
 
 

@@ -176,8 +176,13 @@ def _offer_all(
 ) -> tuple[float, float]:
     """Offer so many candidates, which come with overlaps as scores, and return the new hurdle."""
     for at in range(count):  # On their own, the square roots and divisions overlap in time.
-        overlap, other_mass = passed[at].score * profiles.unit, profiles.masses[first + passed[at].user]
-        passed[at].score = similarity_of(query.measure, overlap, profiles.masses[query.row], other_mass)
+        overlap, other_mass = (
+            passed[at].score * profiles.unit,
+            profiles.masses[first + passed[at].user],
+        )
+        passed[at].score = similarity_of(
+            query.measure, overlap, profiles.masses[query.row], other_mass
+        )
     for at in range(count):
         if first + passed[at].user != query.row:
             offer(query.keys, first + passed[at].user, passed[at].score)

@@ -1,5 +1,6 @@
 """The k-nearest-neighbor graph, however it was built."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from gossipknn.core.settings import Metric
+from gossipknn.core.settings import Metric, Settings
 from gossipknn.errors import InputError
 
 SUFFIXES = (".csv", ".parquet", ".npz", ".graphml")
@@ -18,15 +19,27 @@ SUFFIXES = (".csv", ".parquet", ".npz", ".graphml")
 TIE = np.float32(1 - 2**-22)
 
 
-def check_destination(path: str | Path) -> None:
-    """Refuse a path that a graph cannot be saved to. Call it before the long work."""
-    path = Path(path)
+def check_destination(path: str | Path, source: str | None = None) -> None:
+    """Refuse a path that cannot take a graph, or that holds the ratings that `source` names.
+
+    Call it before the long work.
+    """
+    path = Path(path).expanduser()
     if path.suffix.lower() not in SUFFIXES:
         raise InputError(f"cannot save a graph as {path}: end its name in {', '.join(SUFFIXES)}")
     if not path.parent.is_dir():
         raise InputError(f"cannot save to {path}: create the folder {path.parent} first")
-    if path.is_dir():
-        raise InputError(f"cannot save to {path}, which is a folder: choose another name")
+    if not os.access(path.parent, os.W_OK):
+        raise InputError(f"cannot save to {path}: choose a folder that you may write in")
+    if not path.exists():
+        return
+    if not (path.is_file() and os.access(path, os.W_OK)):
+        raise InputError(f"cannot save to {path}, which is no writable file: choose another name")
+    if source and (given := Path(source).expanduser()).exists():
+        from gossipknn.data.files import ratings_file
+
+        if path.samefile(str(ratings_file(given))):
+            raise InputError(f"cannot save to {path}, which holds the ratings: choose another name")
 
 
 def distances_of(similarities: NDArray[np.floating], metric: Metric) -> NDArray[np.float64]:
@@ -82,15 +95,19 @@ class Graph:
             raise InputError(f"cannot compare a {self.metric} graph with a {other.metric} one")
         if not other.edge_count:
             return 1.0
-        rows = np.array([self._rows.get(id, -1) for id in other.ids])
-        if self.edge_count and (rows < 0).all():
+        # The rows of `other` that ours stand for. The last place serves a -1.
+        theirs = np.array([*(other._rows.get(id, -1) for id in self.ids), -1])
+        if len(self) and (theirs < 0).all():
             raise InputError("the two graphs have no id in common: build both from the same data")
-        wanted = (other.indices >= 0).sum(axis=1)
-        bars = other.similarities[np.arange(len(other)), wanted - 1] * TIE
-        known = rows >= 0
-        held = self.indices[rows[known], : other.k] >= 0
-        hits = held & (self.similarities[rows[known], : other.k] >= bars[known, None])
-        return int(np.minimum(hits.sum(axis=1), wanted[known]).sum()) / other.edge_count
+        shared = theirs[:-1] >= 0
+        rows, held = theirs[:-1][shared], theirs[self.indices[shared, : other.k]]
+        true, wanted = other.indices[rows], (other.indices[rows] >= 0).sum(axis=1)
+        row_starts = rows[:, None] * (len(other) + 1)
+        same = np.isin(row_starts + held, row_starts + true, kind="sort")
+        bars = other.similarities[rows, wanted - 1, None]
+        tied = np.isclose(self.similarities[shared, : other.k], bars, rtol=1 - TIE, atol=0)
+        hits = ((same | tied) & (held >= 0)).sum(axis=1)
+        return int(np.minimum(hits, wanted).sum()) / other.edge_count
 
     def to_scipy(
         self, mode: Literal["similarity", "distance", "connectivity"] = "similarity"
@@ -129,7 +146,15 @@ class Graph:
         from gossipknn.graph.saving import save
 
         check_destination(path)
-        save(self, Path(path))
+        save(self, Path(path).expanduser())
+
+    @staticmethod
+    def load(path: str | Path, metric: str | None = None) -> "Graph":
+        """Read what `save` wrote. A CSV holds only edges: give its `metric` to get distances."""
+        from gossipknn.graph.loading import load
+
+        known = None if metric is None else Settings().changed({"metric": metric}).metric
+        return load(Path(path).expanduser(), known)
 
     @cached_property
     def _rows(self) -> dict[str, int]:

@@ -32,13 +32,23 @@ def save(graph: Graph, path: Path) -> None:
         draft.replace(target)
 
 
+def edges_of(graph: Graph, ids: pl.Series) -> pl.DataFrame:
+    held = graph.indices >= 0
+    columns = (
+        ids.gather(held.nonzero()[0]),
+        ids.gather(graph.indices[held]),
+        graph.similarities[held],
+    )
+    return pl.DataFrame(dict(zip(HEADER, columns, strict=True)))
+
+
 def _csv(graph: Graph, path: Path) -> None:
     ids = pl.Series(graph.ids, dtype=pl.String).str.replace(f"^({FORMULA})", "'${1}")
-    _edges(graph, ids).write_csv(path)
+    edges_of(graph, ids).write_csv(path)
 
 
 def _parquet(graph: Graph, path: Path) -> None:
-    edges = _edges(graph, pl.Series(graph.ids, dtype=pl.String))
+    edges = edges_of(graph, pl.Series(graph.ids, dtype=pl.String))
     edges.write_parquet(path, metadata={DESCRIPTION: _description(graph)})
 
 
@@ -54,16 +64,6 @@ def _graphml(graph: Graph, path: Path) -> None:
     if unfit := next(filter(_NOT_IN_XML.search, graph.ids), None):
         raise InputError(f"GraphML cannot hold the id {unfit!r}: save as .csv, .parquet or .npz")
     networkx.write_graphml(graph.to_networkx(), path)
-
-
-def _edges(graph: Graph, ids: pl.Series) -> pl.DataFrame:
-    held = graph.indices >= 0
-    columns = (
-        ids.gather(held.nonzero()[0]),
-        ids.gather(graph.indices[held]),
-        graph.similarities[held],
-    )
-    return pl.DataFrame(dict(zip(HEADER, columns, strict=True)))
 
 
 def _description(graph: Graph) -> str:

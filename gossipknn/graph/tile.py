@@ -60,7 +60,9 @@ def profiles_of(ratings: Ratings, measure: int) -> Profiles:
     if measure == MANHATTAN or 2 * heaviest > _MAX_HALF_STARS or 4 * masses.max(initial=0) >= 2**31:
         return profiles
     halves = (2 * weights).astype(np.int8)
-    return profiles._replace(weights=halves, unit=0.25) if (halves == 2 * weights).all() else profiles
+    return (
+        profiles._replace(weights=halves, unit=0.25) if (halves == 2 * weights).all() else profiles
+    )
 
 
 def tile_of(measure: int, profiles: Profiles, items: int, users: slice) -> Tile:
