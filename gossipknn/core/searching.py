@@ -45,10 +45,12 @@ def take_turns(
         neighbor_flags = WANTS_LIST if rules.greedy else WANTS_LEADS
         check_on_held(peer, world, outbox, neighbor_flags if looking else 0)
         _follow_leads(peer, world, outbox)
-        out_of_strangers = looking and not _ask_strangers(peer, world, outbox)
+        exploring = rules.always_explores or me.held_count < rules.width
+        out_of_strangers = looking and exploring and not _ask_strangers(peer, world, outbox)
         if looking and me.unrelated > 0.5:
             _seek_co_raters(peer, world, outbox, searching)
-        if out_of_strangers or not me.joined or draw(me, _rejoin_odds(peer, world)) == 0:
+        lost = out_of_strangers or not me.joined
+        if lost or (exploring and draw(me, _rejoin_odds(peer, world)) == 0):
             visit(me, world, outbox, JOIN_KEY, AT_RANDOM)
         if not rules.greedy:
             for _ in range(FORGOTTEN_PER_ROUND):

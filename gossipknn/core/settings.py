@@ -23,6 +23,11 @@ class Protocol(StrEnum):
     GREEDY = "greedy"
 
 
+class Explore(StrEnum):
+    ALWAYS = "always"
+    AT_START = "start"
+
+
 # What all hosts of a network must agree on, and what the user of one that differs can do.
 SHARED_SETTINGS = {
     "metric": "leave out --metric",
@@ -37,6 +42,9 @@ class Settings:
     k: int = 50
     metric: Metric = Metric.COSINE
     protocol: Protocol = Protocol.ASK
+    # When a peer asks random peers. "start" stops once its list is full, and shows what they are
+    # for: friends of friends alone can trap a peer in a poor list, and never heal a split.
+    explore: Explore = Explore.ALWAYS
     # Profiles held beyond the neighbors. They make better leads and better recommendations, and
     # each costs one more similarity for every ask that a peer answers.
     visitors: int = 60

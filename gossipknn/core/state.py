@@ -10,7 +10,7 @@ from gossipknn.core.kernel import inlined
 from gossipknn.core.measures import code_of
 from gossipknn.core.messages import LEAD, SKETCH_BYTES
 from gossipknn.core.profiles import Shelf
-from gossipknn.core.settings import Protocol, Settings
+from gossipknn.core.settings import Explore, Protocol, Settings
 
 # Running totals, counted as if the peer were alone on its host.
 COUNTERS = ("asks", "pings", "profiles", "ratings", "similarities", "answered", "dropped")
@@ -55,6 +55,7 @@ class Rules(NamedTuple):
 
     measure: int
     greedy: bool
+    always_explores: bool
     width: int  # Neighbors kept: k, and some spares that stand in when one leaves.
     checks: int  # Neighbors asked or pinged each round.
     lead_asks: int
@@ -100,6 +101,7 @@ def rules_for(settings: Settings) -> Rules:
     return Rules(
         measure=code_of(settings.metric),
         greedy=greedy,
+        always_explores=settings.explore is Explore.ALWAYS,
         width=width,
         checks=max(2, width // 20),
         lead_asks=max(settings.lead_asks, k // 4),
