@@ -43,7 +43,7 @@ SETTLED_SHARE = 0.98
 
 
 class Host:
-    """One thread drives a host. `neighborhood` and `has_peer` may be called from any other."""
+    """One thread drives a host. Any other may call `neighborhood`, `has_peer` and `versions`."""
 
     def __init__(self, name: str, settings: Settings, seed: int = 0) -> None:
         if not is_host_name(name):
@@ -167,11 +167,24 @@ class Host:
         with self._layout_lock:
             return bool(self._rows_of([name])[0] != NONE)
 
+    def versions(self, names: Sequence[str]) -> dict[str, int]:
+        """The version of the profile of each of these peers that is here."""
+        with self._layout_lock:
+            versions, rows = self.swarm.me["version"], self._rows_of(names).tolist()
+            pairs = zip(names, rows, strict=True)
+            return {name: int(versions[row]) for name, row in pairs if row != NONE}
+
+    def own_ratings(self) -> Ratings:
+        """A copy of the profiles of this host's own peers."""
+        ratings = self.store.ratings(self.swarm.me["profile"][self.swarm.live_rows()], self.peers())
+        return ratings.without_unrated_items()
+
     def count_settled(self) -> int:
         return int(np.count_nonzero(self.swarm.me["quiet"] >= self.settings.settle_after))
 
-    def neighbor_lists(self) -> NeighborLists:
-        rows, k = self.swarm.live_rows(), self.settings.k
+    def neighbor_lists(self, rows: NDArray[np.intp] | None = None) -> NeighborLists:
+        """Of all peers, or of some of the swarm's live rows."""
+        rows, k = self.swarm.live_rows() if rows is None else rows, self.settings.k
         me, held = self.swarm.tables.me, self.swarm.tables.held[:, :k]
         similarities = held["similarity"][rows]
         in_use = (np.arange(k) < me["held_count"][rows, None]) & (similarities > 0)
