@@ -4,9 +4,8 @@ from typing import Annotated
 
 import typer
 
-from gossipknn.cli import options, personal, reaching
-from gossipknn.cli.output import notice
-from gossipknn.cli.reading import read
+from gossipknn.cli import logs, options, personal, reaching
+from gossipknn.cli.configuring import Config
 from gossipknn.core.addresses import host_name_for
 from gossipknn.core.settings import Metric
 from gossipknn.errors import InputError
@@ -22,6 +21,13 @@ MetricOption = Annotated[
     Metric | None,
     typer.Option("--metric", case_sensitive=False, help="As the network's unless given."),
 ]
+Monitor = Annotated[
+    str | None,
+    typer.Option(
+        metavar="[HOST:]PORT",
+        help="Serve /metrics and /health, on loopback unless a host is given.",
+    ),
+]
 
 
 def node(
@@ -34,6 +40,10 @@ def node(
     metric: MetricOption = None,
     columns: options.Columns = None,
     changes: options.Changes = None,
+    monitor: Monitor = None,
+    log_format: logs.LogFormat = logs.Format.TEXT,
+    log_level: logs.LogLevel = logs.Level.INFO,
+    config: Config = None,
     catalog_folder: personal.CatalogOption = None,
     web: personal.Web = False,
     port: personal.Port = None,
@@ -41,34 +51,27 @@ def node(
     private: personal.Private = None,
     yes: personal.Yes = False,
 ) -> None:
-    """Run one long-lived host until Ctrl-C or SIGTERM."""
-    from gossipknn.data.titles import item_naming
-    from gossipknn.network.loop import on_interrupt, run
-    from gossipknn.node.joining import settings_to_join
-    from gossipknn.node.node import Node
-    from gossipknn.node.sharding import parse_shard, shard_of
+    """Run one long-lived host until Ctrl-C or SIGTERM. It follows changes to its file."""
+    from gossipknn.network.loop import run
+    from gossipknn.node.sharding import parse_shard
 
-    access = reaching.access_from(brokers, network)
-    chosen = options.changes_from(changes, k=k, metric=metric)
-    if not (name := name or access.name):
-        raise InputError("a node needs a name: pass --name NAME")
-    wishes = personal.Wishes(catalog_folder, web, port, data, private, yes)
-    if wishes.is_for(source):
-        if shard or columns:
-            raise InputError("--shard and --columns are for a table, not for one person's export")
-        personal.run_personal_node(source, name, access, chosen, wishes)
-        return
-    place = parse_shard(shard or "0/1")
-    dataset = read(source, columns)
-    ratings, catalog = shard_of(dataset.ratings, *place), dataset.catalog
-    del dataset  # The other users' ratings are not this node's to keep.
+    with logs.logged(log_format, log_level):
+        access = reaching.access_from(brokers, network)
+        chosen = options.changes_from(changes, k=k, metric=metric)
+        if not (name := name or access.name):
+            raise InputError("a node needs a name: pass --name NAME")
+        wishes = personal.Wishes(catalog_folder, web, port, data, private, yes)
+        if wishes.is_for(source):
+            if shard or columns or monitor:
+                raise InputError(
+                    "--shard, --columns and --monitor are for a table, not for one person's export"
+                )
+            personal.run_personal_node(source, name, access, chosen, wishes)
+            return
+        from gossipknn.operating.following import Follower
+        from gossipknn.operating.listening import Address
+        from gossipknn.operating.serving import serve_table
 
-    async def serve() -> None:
-        settings = await settings_to_join(access, {"naming": item_naming(catalog), **chosen})
-        host = Node(host_name_for(name), access, settings, catalog or None)
-        with on_interrupt(host.stop):
-            await host.put(ratings)
-            notice(f"{name} is joining at {access.endpoints[0]} with {len(ratings.users):,} peers")
-            await host.run()
-
-    run(serve())
+        follower = Follower(source, columns, parse_shard(shard or "0/1"))
+        address = Address.parse(monitor) if monitor else None
+        run(serve_table(follower, host_name_for(name), access, chosen, address))

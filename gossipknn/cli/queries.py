@@ -54,7 +54,9 @@ def recommend(
 
         films = recommender.recommend(*from_file, n, only)
     else:
-        films = _ask(brokers, network, lambda client: client.recommend(peer, n, **asdict(only)))
+        films = ask_network(
+            brokers, network, lambda client: client.recommend(peer, n, **asdict(only))
+        )
     if json:
         print_json({"peer": peer, "recommendations": [asdict(film) for film in films]})
     elif films:
@@ -81,7 +83,7 @@ def predict(
 
         answer = predict_film(*from_file, film)
     else:
-        answer = _ask(brokers, network, lambda client: client.predict(peer, film))
+        answer = ask_network(brokers, network, lambda client: client.predict(peer, film))
     print_json({"peer": peer, **asdict(answer)}) if json else print_films([answer])
 
 
@@ -108,7 +110,7 @@ def neighbors(
         held = neighbors_in(from_file[0])
         found = [Neighbor(name, None, similarity, shared) for name, similarity, shared in held]
     else:
-        found = _ask(brokers, network, lambda client: client.neighbors(peer))
+        found = ask_network(brokers, network, lambda client: client.neighbors(peer))
     if json:
         print_json({"peer": peer, "neighbors": to_builtins(found[:n])})
     elif found:
@@ -127,7 +129,7 @@ def print_films(films: Sequence[Recommendation]) -> None:
     print_table(["Film", ">Stars" if has_stars else "", "Why"], rows)
 
 
-def _ask(
+def ask_network(
     brokers: list[str] | None, network: str | None, ask: Callable[["Client"], Awaitable[Answer]]
 ) -> Answer:
     from gossipknn.network.client import Client

@@ -1,30 +1,66 @@
 """`gossipknn status`."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+import typer
 
 from gossipknn.cli import options, reaching
-from gossipknn.cli.output import print_json, print_table
+from gossipknn.cli.configuring import Config
+from gossipknn.cli.output import print_json, print_table, say
+from gossipknn.cli.queries import ask_network
 
 if TYPE_CHECKING:
-    from gossipknn.network.questions import HostStatus
+    from gossipknn.operating.overview import Overview
+
+Sample = Annotated[
+    int, typer.Option(min=0, max=10_000, help="Peers to estimate recall from; 0 for no estimate.")
+]
 
 
 def status(
-    brokers: reaching.Brokers = None, network: reaching.Network = None, json: options.Json = False
+    brokers: reaching.Brokers = None,
+    network: reaching.Network = None,
+    sample: Sample = 200,
+    json: options.Json = False,
+    config: Config = None,
 ) -> None:
-    """The hosts and peers of a running network."""
+    """The hosts, peers, traffic and estimated recall of a running network."""
     from msgspec import to_builtins
 
-    from gossipknn.network.client import Client
-    from gossipknn.network.loop import run
+    from gossipknn.operating.overview import overview
 
-    async def ask() -> "list[HostStatus]":
-        async with Client(reaching.access_from(brokers, network)) as client:
-            return await client.hosts()
+    found = ask_network(brokers, network, lambda client: overview(client, sample))
+    print_json(to_builtins(found)) if json else _print(found)
 
-    hosts = run(ask())
-    if json:
-        print_json({"peers": sum(host.peers for host in hosts), "hosts": to_builtins(hosts)})
+
+def _print(found: "Overview") -> None:
+    from rich.filesize import decimal
+
+    headers = ["Host", ">Peers", ">Settled", ">Round", ">Sent", ">Received", ">Dropped", "Version"]
+    rows = [
+        (
+            host.host,
+            f"{host.peers:,}",
+            f"{host.settled:,}",
+            f"{host.round:,}",
+            decimal(host.counts.get("bytes_sent", 0)),
+            decimal(host.counts.get("bytes_received", 0)),
+            f"{sum(host.dropped.values()):,}",
+            host.version,
+        )
+        for host in found.hosts
+    ]
+    print_table(headers, rows)
+    say(f"\nHosts    {len(found.hosts):,}")
+    say(f"Peers    {found.peers:,}, of which {found.settled:.0%} have settled")
+    packets, size = found.traffic["packets_sent"], decimal(found.traffic["bytes_sent"])
+    say(f"Traffic  {size} sent in {packets:,} packets")
+    drops = ", ".join(f"{count:,} {reason}" for reason, count in found.dropped.items())
+    say(f"Dropped  {drops or 'nothing'}")
+    if found.recall is None:
+        say(f"Recall   unknown: {found.why_no_recall}")
+    elif found.sampled == found.peers:
+        say(f"Recall   {found.recall:.3f}, from every peer")
     else:
-        rows = [(host.host, host.peers, host.settled, host.round) for host in hosts]
-        print_table(["Host", ">Peers", ">Settled", ">Round"], rows)
+        estimate = f"{found.recall:.3f} ± {found.recall_margin:.3f}"
+        say(f"Recall   {estimate}, estimated from {found.sampled:,} peers")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from gossipknn.core.limits import MAX_NAME_LENGTH
+from gossipknn.core.limits import MAX_K, MAX_NAME_LENGTH
 
 MAX_RECOMMENDATIONS = 1_000
 MAX_NAMES = 400  # In one question, so that it and its answer fit in a packet.
@@ -71,6 +71,57 @@ class HostStatus(Struct, frozen=True):
     uptime_s: float
     counts: dict[str, int]  # Running totals: of its peers' work, and of its connection.
     dropped: dict[str, int]  # Packets, by reason.
+
+
+# About many peers, for operators. An answer holds as much as fits in a packet.
+
+
+class Versions(Question, frozen=True):
+    """Answered with the version of the profile of each of these peers that the host has."""
+
+    peers: Names
+
+
+class Lists(Question, frozen=True):
+    start: Annotated[int, Meta(ge=0, lt=2**31)] = 0
+
+
+class Listing(Struct, frozen=True, array_like=True):
+    peer: str
+    neighbors: dict[str, float]  # The similarity of each, by address, best first.
+
+
+class Page(Struct, frozen=True):
+    listings: list[Listing]
+    next: int | None  # Where the next page starts, if there is one.
+    instance: str  # Changes when the host restarts, and then its pages no longer fit together.
+
+
+class Sample(Question, frozen=True):
+    """Answered with a `Probe` for each of the first so many places, or null if it is too large."""
+
+    # From 0 to 1, in a line of the host's peers from the fewest ratings to the most.
+    places: Annotated[list[Annotated[float, Meta(ge=0, le=1)]], Meta(max_length=MAX_NAMES)]
+
+
+class Probe(Struct, frozen=True):
+    address: str
+    ratings: dict[str, float]
+    neighbors: Annotated[list[str], Meta(max_length=MAX_K)]  # Their addresses.
+
+
+class Compare(Question, frozen=True):
+    """Answered with a `Comparison` for each probe."""
+
+    probes: Annotated[list[Probe], Meta(max_length=MAX_NAMES)]
+    k: Annotated[int, Meta(ge=1, le=MAX_K)]
+
+
+class Comparison(Struct, frozen=True):
+    """Similarities to the host's own peers, as their profiles are now. It names none of them."""
+
+    best: list[float]  # Of the k most similar.
+    held: list[float]  # Of those that the probe's peer has as neighbors.
 
 
 # Between hosts.

@@ -25,6 +25,8 @@ from gossipknn.network.questions import MAX_NAMES, HostStatus
 from gossipknn.node import pacing
 from gossipknn.node.driver import Driver
 from gossipknn.node.identity import RIVAL_WAIT_S, Identity
+from gossipknn.node.mismatches import Mismatches
+from gossipknn.node.operators import serve_operators
 from gossipknn.node.queries import serve_queries
 from gossipknn.node.titles import Library
 
@@ -66,6 +68,8 @@ class Node:
         serve(questions.Busy, self._answer_busy)
         serve(questions.Forget, self._answer_forget)
         serve_queries(self.driver, self.library, self.neighborhood, self.advisers)
+        serve_operators(self.driver)
+        self.after_round.append(Mismatches(self.driver).report)
 
     async def put(self, ratings: Ratings) -> None:
         """Let these users' peers join, or change their profiles."""

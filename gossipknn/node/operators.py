@@ -1,0 +1,105 @@
+"""A host's answers to operators: its part of the graph, and of an estimate of recall."""
+
+import asyncio
+import secrets
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from gossipknn.core.addresses import address_of, name_in
+from gossipknn.core.arrays import NONE
+from gossipknn.core.host import Host
+from gossipknn.core.ratings import Ratings, offsets_of
+from gossipknn.core.settings import Metric
+from gossipknn.graph.exact import nearest
+from gossipknn.network import questions
+from gossipknn.network.paging import PAGE_BYTES, first_page, size_of
+from gossipknn.network.questions import Comparison, Listing, Page, Probe
+from gossipknn.node.driver import Driver
+
+EDGES_PER_PAGE = 25_000  # About what fits, with ids of a usual length.
+
+
+def serve_operators(driver: Driver) -> None:
+    host, instance, one_at_a_time = driver.host, secrets.token_hex(8), asyncio.Lock()
+
+    async def versions(question: questions.Versions, sender: str) -> dict[str, int]:
+        return host.versions(question.peers)
+
+    async def lists(question: questions.Lists, sender: str) -> Page:
+        return Page(*await driver.work(partial(_listings_from, host, question.start)), instance)
+
+    async def sample(question: questions.Sample, sender: str) -> list[Probe | None]:
+        return await driver.work(lambda: first_page(_probes_at(host, question.places)))
+
+    async def compare(question: questions.Compare, sender: str) -> list[Comparison]:
+        async with one_at_a_time:  # Each copies the host's ratings, so that gossip can go on.
+            own = await driver.work(host.own_ratings)
+            return await asyncio.to_thread(_compare, question, own, host.name, host.settings.metric)
+
+    driver.answerer.serve(questions.Versions, versions)
+    driver.answerer.serve(questions.Lists, lists)
+    driver.answerer.serve(questions.Sample, sample)
+    driver.answerer.serve(questions.Compare, compare)
+
+
+def _listings_from(host: Host, start: int) -> tuple[list[Listing], int | None]:
+    """Pages go by row: a peer never changes its row, so none is missed while others come and go."""
+    rows = host.swarm.live_rows()
+    rows = rows[rows >= start]
+    page = first_page(_listings(host, rows[: EDGES_PER_PAGE // host.settings.k]))
+    return page, int(rows[len(page)]) if len(page) < len(rows) else None
+
+
+def _listings(host: Host, rows: np.typing.NDArray[np.intp]) -> Iterator[Listing]:
+    lists = host.neighbor_lists(rows)
+    columns = lists.peers.tolist(), lists.neighbors.tolist(), lists.similarities.tolist()
+    for peer, others, similarities in zip(*columns, strict=True):
+        pairs = zip(others, similarities, strict=True)
+        neighbors = {lists.addresses[other]: value for other, value in pairs if other != NONE}
+        yield Listing(name_in(lists.addresses[peer]), neighbors)
+
+
+def _probes_at(host: Host, places: Sequence[float]) -> Iterator[Probe | None]:
+    own = host.own_ratings()
+    if not own.users:
+        yield from [None] * len(places)
+        return
+    line = np.argsort(own.lengths, kind="stable")
+    chosen = line[np.minimum(np.multiply(places, len(line)).astype(np.intp), len(line) - 1)]
+    listings = _listings(host, host.swarm.live_rows()[chosen])
+    for at, listing in zip(chosen.tolist(), listings, strict=True):
+        probe = Probe(address_of(host.name, listing.peer), own.profile(at), [*listing.neighbors])
+        yield probe if size_of(probe) < PAGE_BYTES else None
+
+
+def _compare(
+    question: questions.Compare, own: Ratings, host: str, metric: Metric
+) -> list[Comparison]:
+    table, count = _with_probes(own, question.probes), len(own.users)
+    row_of = {address_of(host, name): row for row, name in enumerate(own.users)}
+    probe_rows = np.arange(count, len(table.users))
+    found = nearest(table, probe_rows, question.k + 1, metric, among=count)  # One may be itself.
+    comparisons = []
+    for probe, row, others, similarities in zip(question.probes, probe_rows, *found, strict=True):
+        is_other = (others != NONE) & (others != row_of.get(probe.address, NONE))
+        # What a peer believes of its neighbors may be out of date, and they may have gone.
+        held = [row_of[address] for address in probe.neighbors if address in row_of]
+        afresh = nearest(table.take([int(row), *held]), np.zeros(1, np.int64), len(held), metric)
+        best = similarities[is_other][: question.k]
+        comparisons.append(Comparison(best.tolist(), afresh.similarities[0].tolist()))
+    return comparisons
+
+
+def _with_probes(own: Ratings, probes: Sequence[Probe]) -> Ratings:
+    column_of = {item: column for column, item in enumerate(own.items)}
+    pairs = [pair for probe in probes for pair in probe.ratings.items()]
+    columns = [column_of.setdefault(item, len(column_of)) for item, _ in pairs]
+    return Ratings(
+        [*own.users, *(probe.address for probe in probes)],
+        list(column_of),
+        offsets_of([*own.lengths.tolist(), *(len(probe.ratings) for probe in probes)]),
+        np.append(own.columns, np.array(columns, np.int32)),
+        np.append(own.values, np.array([value for _, value in pairs], np.float32)),
+    )

@@ -1,0 +1,1 @@
+"""Running a network: seeing how it does, serving a web back end, and changing its ratings."""

@@ -1,0 +1,58 @@
+"""Which hosts a network has, and asking them things that must not go unanswered."""
+
+import asyncio
+from collections.abc import Awaitable, Iterable
+from typing import TypeVar
+
+from gossipknn.errors import InputError, NetworkError
+from gossipknn.network import questions
+from gossipknn.network.calling import Answer
+from gossipknn.network.client import ANSWER_WAIT_S, Client
+from gossipknn.network.questions import HostStatus, Question
+
+Result = TypeVar("Result")
+
+WORK_WAIT_S = 60.0  # A host may have a long round to finish first, or a kernel to compile.
+
+
+async def hosts_of(client: Client) -> list[HostStatus]:
+    if hosts := await client.hosts():
+        return hosts
+    raise NetworkError(
+        f"no host of the network {client.access.network!r} answers: start one with"
+        " `gossipknn node`, or check --broker and --network"
+    )
+
+
+async def latecomers(client: Client, names: Iterable[str]) -> list[HostStatus]:
+    """Those of these hosts that answer when they are asked by name and given longer."""
+    calls = (
+        client.caller.call(name, questions.Status(), HostStatus, ANSWER_WAIT_S) for name in names
+    )
+    return [status for status in await asyncio.gather(*calls) if status]
+
+
+async def demand(client: Client, host: str, question: Question, kind: type[Answer]) -> Answer:
+    """The host's answer. It is waited for while the host shows that it is alive."""
+    asking = asyncio.create_task(client.caller.call(host, question, kind, WORK_WAIT_S))
+    try:
+        while not (await asyncio.wait([asking], timeout=ANSWER_WAIT_S))[0]:
+            if not await latecomers(client, [host]):
+                break
+        if asking.done() and (answer := asking.result()) is not None:
+            return answer
+    except InputError as refusal:
+        raise InputError(f"{host} refused: {refusal}") from None
+    finally:
+        asking.cancel()
+    raise NetworkError(f"{host} has stopped answering")
+
+
+async def all_of(jobs: Iterable[Awaitable[Result]]) -> list[Result]:
+    """Like `gather`, but the first failure ends the other jobs."""
+    tasks = [asyncio.ensure_future(job) for job in jobs]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()

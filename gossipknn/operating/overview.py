@@ -1,0 +1,57 @@
+"""How a running network is doing, in a few figures."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from msgspec import Struct
+
+from gossipknn.errors import InputError, NetworkError
+from gossipknn.network.client import Client
+from gossipknn.network.questions import HostStatus
+from gossipknn.operating.census import hosts_of
+
+TRAFFIC = ("packets_sent", "packets_received", "bytes_sent", "bytes_received")
+
+
+class Overview(Struct):
+    peers: int
+    settled: float  # A share of the peers.
+    traffic: dict[str, int]  # Since each host started.
+    dropped: dict[str, int]  # Packets, by reason.
+    hosts: list[HostStatus]
+    recall: float | None = None
+    recall_margin: float | None = None  # At 95% confidence.
+    sampled: int = 0
+    why_no_recall: str | None = None
+
+
+async def overview(client: Client, sample: int) -> Overview:
+    """With recall estimated from so many peers, if every host takes part."""
+    hosts = await hosts_of(client)
+    counts = _sum_of(host.counts for host in hosts)
+    result = Overview(
+        peers=sum(host.peers for host in hosts),
+        settled=settled_share(hosts),
+        traffic={name: counts[name] for name in TRAFFIC},
+        dropped=dict(_sum_of(host.dropped for host in hosts)),
+        hosts=hosts,
+    )
+    if not sample:
+        result.why_no_recall = "no peers were sampled"
+        return result
+    from gossipknn.operating.probing import estimate_recall  # It needs numpy.
+
+    try:
+        estimate = await estimate_recall(client, hosts, sample)
+        result.recall, result.recall_margin, result.sampled = estimate
+    except (InputError, NetworkError) as error:
+        result.why_no_recall = f"every host must answer this login's probes, but {error}"
+    return result
+
+
+def settled_share(hosts: list[HostStatus]) -> float:
+    return sum(host.settled for host in hosts) / max(sum(host.peers for host in hosts), 1)
+
+
+def _sum_of(tallies: Iterable[Mapping[str, int]]) -> Counter[str]:
+    return sum(map(Counter, tallies), Counter())

@@ -1,0 +1,113 @@
+"""Estimating a running network's recall from a sample of its peers.
+
+The sampled profiles go to every host, which answers with its best k similarities. Merged, those
+give each sampled peer's true k-th similarity, though nobody has seen all the ratings.
+"""
+
+import math
+import random
+from bisect import bisect_left
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+
+from gossipknn.core.addresses import host_in
+from gossipknn.errors import InputError
+from gossipknn.graph.graph import TIE
+from gossipknn.network import questions
+from gossipknn.network.client import Client
+from gossipknn.network.paging import first_page
+from gossipknn.network.questions import MAX_NAMES, Comparison, HostStatus, Probe
+from gossipknn.operating.census import all_of, demand, latecomers
+
+_SIMILARITIES_PER_ANSWER = 20_000  # Of each kind, at up to 24 bytes each.
+_STANDARD_ERRORS = 1.96  # For 95% confidence.
+
+
+class Estimate(NamedTuple):
+    recall: float
+    margin: float  # 0 if every peer was probed.
+    sampled: int
+
+
+async def estimate_recall(client: Client, hosts: Sequence[HostStatus], size: int) -> Estimate:
+    """Raises InputError if any host refuses, and NetworkError if any stops answering."""
+    hosts = [host for host in hosts if host.peers]
+    # No profile leaves its host until all hosts have shown that they will take part.
+    await all_of(
+        demand(client, host.host, questions.Versions([]), dict[str, int]) for host in hosts
+    )
+    peers = sum(host.peers for host in hosts)
+    places = _places(hosts, min(size, peers))
+    samples = await all_of(map(_sample, [client] * len(hosts), hosts, places))
+    probes = [probe for sample in samples for probe in sample]
+    if not probes:
+        raise InputError("the network has no peer to probe")
+
+    names = {host.host for host in hosts}
+    mentioned = {host_in(address) for probe in probes for address in probe.neighbors}
+    if late := [host for host in await latecomers(client, mentioned - names) if host.peers]:
+        return await estimate_recall(client, [*hosts, *late], size)
+
+    k_of = {host.host: int(host.settings["k"]) for host in hosts}
+    answers = await all_of(_compare(client, name, probes, max(k_of.values())) for name in names)
+    scores = [
+        _score(comparisons, k_of[host_in(probe.address)])
+        for probe, *comparisons in zip(probes, *answers, strict=True)
+    ]
+    return _estimate_from(scores, peers)
+
+
+def _places(hosts: Sequence[HostStatus], size: int) -> list[list[float]]:
+    """Evenly spaced from a random start. That errs less than chance alone, since a host lines up
+    its peers by how much they have rated, which goes with how hard their neighbors are to find.
+    """
+    ends = [0, *accumulate(host.peers for host in hosts)]
+    start = random.random()
+    picks = [int((at + start) * ends[-1] / size) for at in range(size)]
+    return [
+        [
+            (pick - first + 0.5) / host.peers
+            for pick in picks[bisect_left(picks, first) : bisect_left(picks, end)]
+        ]
+        for host, first, end in zip(hosts, ends, ends[1:], strict=False)
+    ]
+
+
+async def _sample(client: Client, host: HostStatus, places: list[float]) -> list[Probe]:
+    probes: list[Probe | None] = []
+    while rest := places[len(probes) :][:MAX_NAMES]:
+        page = await demand(client, host.host, questions.Sample(rest), list[Probe | None])
+        probes += page or [None] * len(rest)
+    return [probe for probe in probes if probe and host_in(probe.address) == host.host]
+
+
+async def _compare(client: Client, host: str, probes: list[Probe], k: int) -> list[Comparison]:
+    comparisons: list[Comparison] = []
+    most = min(_SIMILARITIES_PER_ANSWER // k, MAX_NAMES)
+    while page := first_page(probes[len(comparisons) :], most):
+        answer = await demand(client, host, questions.Compare(page, k), list[Comparison])
+        if len(answer) != len(page):
+            raise InputError(f"{host} compared {len(answer)} profiles, not {len(page)}")
+        comparisons += answer
+    return comparisons
+
+
+def _score(comparisons: Sequence[Comparison], k: int) -> tuple[int, int]:
+    """How many true neighbors a peer holds, or others just as similar, and how many it has."""
+    best = sorted((value for answer in comparisons for value in answer.best), reverse=True)[:k]
+    bar = best[-1] * float(TIE) if best else math.inf
+    held = sum(value >= bar for answer in comparisons for value in answer.held)
+    return min(held, len(best)), len(best)
+
+
+def _estimate_from(scores: Sequence[tuple[int, int]], peers: int) -> Estimate:
+    hits, wanted = np.array(scores).T
+    if not wanted.any():
+        return Estimate(1.0, 0.0, len(scores))
+    recall = hits.sum() / wanted.sum()
+    unsampled = 1 - len(scores) / peers
+    error = np.linalg.norm(hits - recall * wanted) / wanted.sum() * math.sqrt(unsampled)
+    return Estimate(float(recall), _STANDARD_ERRORS * float(error), len(scores))
