@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from gossipknn.core.settings import Metric
 from gossipknn.evaluation.exam import LIST_LENGTH, Answer, Exam, Method
 from gossipknn.graph.exact import nearest
-from gossipknn.recommend.scale import Floats, Scale
+from gossipknn.recommend.scale import Floats
 from gossipknn.recommend.stars import Stars
 from gossipknn.recommend.table import Table
 
@@ -25,7 +25,7 @@ class Central:
     def __init__(self, exam: Exam) -> None:
         self._exam, self._train = exam, exam.train
         self._table = Table(exam.train)
-        self._stars = Stars(self._table)
+        self._levels, self._stars = self._matrix(self._table.levels), Stars(self._table)
         relevant = exam.train.columns[exam.train.values >= exam.relevant_from]
         self._likes = np.bincount(relevant, minlength=len(exam.train.items))
 
@@ -51,22 +51,28 @@ class Central:
     def ease_bytes(self) -> int:
         """Roughly the most memory that `ease` takes."""
         users, items = len(self._train.users), len(self._train.items)
-        return 12 * items * min(users, items)
+        return 16 * items * min(users, items)
 
     def ease(self, penalty: float) -> Method:
         """Steck's EASE (2019): with P = inv(X'X + penalty I), unrated films score -XP / diag P."""
-        levels = self._matrix(Scale.of(self._train).levels(self._train.values))
-        rows = self._exam.rows
-        if levels.shape[1] <= levels.shape[0]:
-            inverse = _inverse(levels.T @ levels, penalty)
-            products, diagonal = levels[rows] @ inverse, inverse.diagonal().copy()
-        else:  # XP = inv(XX' + penalty I) X, and that is the smaller matrix to invert.
-            products = _inverse(levels @ levels.T, penalty) @ levels
+        levels, rows, gram = self._levels, self._exam.rows, self._gram.copy(order="F")
+        gram[np.diag_indices_from(gram)] += penalty
+        inverse = scipy.linalg.inv(gram, overwrite_a=True, check_finite=False)
+        if len(gram) == levels.shape[1]:
+            products, diagonal = levels[rows] @ inverse, inverse.diagonal()
+        else:  # XP = inv(XX' + penalty I) X
+            products = inverse @ levels
             diagonal = (1 - (levels * products).sum(axis=0)) / penalty
             products = products[rows]
         products /= -diagonal
         scores = dict(zip(rows, products, strict=True))
         return lambda row, _: Answer(self._best(row, scores[row]), None)
+
+    @cached_property
+    def _gram(self) -> Any:
+        """X'X or XX', whichever is the smaller to invert."""
+        tall = self._levels if self._levels.shape[0] >= self._levels.shape[1] else self._levels.T
+        return (tall.T @ tall).toarray()
 
     @cached_property
     def _nearest(self) -> dict[int, tuple[NDArray[Any], NDArray[Any]]]:
@@ -89,9 +95,3 @@ class Central:
 
     def _predict(self, row: int, asked: NDArray[np.int32], advisers: NDArray[Any]) -> Floats:
         return self._stars.predict(row, self._table.films_at(asked), advisers)
-
-
-def _inverse(gram: Any, penalty: float) -> Any:
-    dense = gram.toarray(order="F")  # The order that LAPACK can overwrite.
-    dense[np.diag_indices_from(dense)] += penalty
-    return scipy.linalg.inv(dense, overwrite_a=True, check_finite=False)

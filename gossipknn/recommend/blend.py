@@ -11,8 +11,8 @@ from gossipknn.recommend.scale import Floats
 from gossipknn.recommend.table import Table
 
 # Against profiles of about unit length. Less fits the accidents of what one person has rated; more
-# tends toward a plain vote. From 2 to 4 there is little to choose.
-_PENALTY = 2.5
+# tends toward a plain vote. Dense data likes a little less, and sparse data more.
+_PENALTY = 2.0
 # As if everyone had also loved this many of the same films. That is nothing to a long profile, but
 # leans a short one toward what is popular, which one or two ratings cannot beat.
 _COMMON_GROUND = 4.0
