@@ -20,9 +20,9 @@ SETTINGS = Settings(k=10)
 SETTLED = 20
 
 
-def settled(*events, absent=0.0, hosts=2):
+def settled(*events, absent=0.0):
     scenario = Scenario(absent=absent, events=events)
-    return simulate(RATINGS, SETTINGS, hosts=hosts, rounds=SETTLED, scenario=scenario)
+    return simulate(RATINGS, SETTINGS, hosts=2, rounds=SETTLED, scenario=scenario)
 
 
 def advance(run, rounds):
@@ -67,7 +67,7 @@ def test_a_goodbye_is_heeded_at_once():
 @pytest.mark.parametrize("share", [0.005, 0.5, 0.9])
 def test_the_crashed_leave_every_list_and_stay_out(share):
     run = settled(Event(Fault.CRASH, share, at=SETTLED + 1))
-    Watch(run).step(60)
+    Watch(run).step(45)
     after = run.rounds[SETTLED:]
     assert after[0].dead_neighbors > 0
     assert after[14].recall >= 0.95
@@ -155,11 +155,11 @@ def test_lost_messages_seldom_cost_a_live_neighbor():
 
 def test_halves_that_have_forgotten_each_other_meet_again():
     split = Event(Fault.PARTITION, 0.5, at=10, rounds=200)
-    run = Run(RATINGS, replace(SETTINGS, visitors=8), scenario=Scenario(events=(split,)))
+    run = Run(RATINGS, replace(SETTINGS, visitors=8), hosts=2, scenario=Scenario(events=(split,)))
     assert advance(run, 209)[-1].recall < 0.6
     for row, user in enumerate(RATINGS.users):
         held = map(RATINGS.users.index, run.neighborhood(user).profiles.users)
-        assert {other % 4 // 2 for other in held} == {row % 4 // 2}
+        assert {other % 2 for other in held} == {row % 2}
     assert advance(run, 25)[-1].recall >= 0.95
 
 

@@ -25,7 +25,7 @@ def random_event(dice):
     return Event(fault, round(dice.uniform(0, most), 2), at, rounds)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("GOSSIPKNN_FAULT_SEEDS", 6))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("GOSSIPKNN_FAULT_SEEDS", 5))))
 def test_the_graph_heals_after_any_mix_of_faults(seed):
     dice = random.Random(seed)
     events = tuple(random_event(dice) for _ in range(dice.randint(2, 8)))

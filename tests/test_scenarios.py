@@ -29,7 +29,8 @@ def rounds_under(*events, settings=SETTINGS):
 @pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.stem)
 def test_the_shipped_scenarios_end_well(path):
     scenario = read_scenario(path)
-    last = simulate(RATINGS, SETTINGS, scenario=scenario).rounds[-1]
+    hosts = 2 if path.stem == "partition" else 1
+    last = simulate(RATINGS, SETTINGS, hosts=hosts, scenario=scenario).rounds[-1]
     assert last.round >= scenario.last_faulty_round > 0
     assert last.recall >= (0.8 if path.stem == "churn" else 0.95)
 
@@ -63,6 +64,8 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding):
     ("text", "cause"),
     [
         ("rounds = ", "line 1|end of document"),
+        ("", "nothing happens"),
+        ("[[event]]\nat = 3", "needs a line"),
         ("round = 3", "no key 'round'"),
         ("rounds = 2.5", "whole number"),
         ("rounds = true", "whole number"),

@@ -8,7 +8,6 @@ import numpy as np
 from markupsafe import Markup
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
 from matplotlib.ticker import EngFormatter, MaxNLocator, NullFormatter, PercentFormatter
 from numpy.typing import NDArray
 
@@ -20,7 +19,7 @@ from gossipknn.simulation.shape import Map, health_of, links_of, map_of
 
 _COLOR_OF = dict(zip(Protocol, COLORS, strict=False))
 _MOST_FAULTS_NAMED = 8  # On a plot. The page lists them all.
-_MOST_POINTS = 500  # On a curve, however many rounds or peers it stands for.
+_MOST_POINTS = 1_000  # On a curve, however many rounds or peers it stands for.
 
 
 def write_report(path: Path, experiment: Experiment, name: str) -> None:
@@ -44,14 +43,14 @@ def write_report(path: Path, experiment: Experiment, name: str) -> None:
         name=name,
         experiment=experiment,
         settings=asdict(first.settings) | {"protocol": ", ".join(experiment.trials)},
-        recall=recall_by_round(experiment),
+        recall=_recall_by_round(experiment),
         dead_neighbors=_dead_neighbors(experiment) if anyone_left else None,
         traffic=_recall_by_traffic(experiment),
         graph=graph,
     )
 
 
-def recall_by_round(experiment: Experiment) -> Markup:
+def _recall_by_round(experiment: Experiment) -> Markup:
     with plot("Round", "Recall", FULL) as drawn:
         _by_round(drawn.axes, experiment, "recall")
         _frame_recall(drawn.axes)
@@ -78,12 +77,12 @@ def _recall_by_traffic(experiment: Experiment) -> Markup:
 
 
 def _load(experiment: Experiment) -> Markup:
-    with plot("Peers, busiest first", "Asks answered per round") as drawn:
+    with plot("Peers, busiest first", "Asks answered") as drawn:
         for protocol, answered in experiment.loads.items():
-            per_round = np.sort(answered)[::-1] / len(experiment.trials[protocol][0].rounds)
-            ranks = np.unique(np.geomspace(1, len(per_round), _MOST_POINTS).round().astype(int))
-            label = f"{protocol}: mean {per_round.mean():,.1f}, most {per_round[0]:,.1f}"
-            drawn.axes.plot(ranks, per_round[ranks - 1], color=_COLOR_OF[protocol], label=label)
+            counts = np.sort(answered)[::-1]
+            ranks = np.unique(np.geomspace(1, len(counts), _MOST_POINTS).round().astype(int))
+            label = f"{protocol}: mean {counts.mean():,.0f}, most {counts[0]:,}"
+            drawn.axes.plot(ranks, counts[ranks - 1], color=_COLOR_OF[protocol], label=label)
         drawn.axes.set(xscale="log", ylim=(0, None))
         drawn.axes.xaxis.set(major_formatter="{x:,g}", minor_formatter=NullFormatter())
         drawn.axes.legend(loc="upper right")
@@ -101,14 +100,15 @@ def _in_degrees(in_degrees: NDArray[np.int64]) -> Markup:
 
 def _picture(drawn: Map) -> Markup:
     with plot(size=(5.2, 5.2)) as picture:
-        lines = list(drawn.places[drawn.links])
-        picture.axes.add_collection(LineCollection(lines, colors="#c4c9d2", linewidths=0.4))
+        # One line that is broken after each link: as many separate ones would swell the page.
+        gaps = np.full((len(drawn.links), 1, 2), np.nan)
+        line = np.hstack([drawn.places[drawn.links], gaps]).reshape(-1, 2)
+        picture.axes.plot(*line.T, color="#c4c9d2", linewidth=0.35, zorder=1)
         colors = colormaps["tab10"](drawn.groups % 10)
-        areas = 18 * np.sqrt(drawn.sizes / drawn.sizes.mean())
+        areas = 26 * np.sqrt(drawn.sizes / drawn.sizes.mean())
         x, y = drawn.places.T
         picture.axes.scatter(x, y, s=areas, c=colors, edgecolors="white", lw=0.3, zorder=2)
         picture.axes.set_axis_off()
-        picture.axes.set_rasterization_zorder(3)  # A third of the size of as many shapes.
     return picture.svg
 
 
@@ -146,5 +146,5 @@ def _frame_recall(axes: Axes) -> None:
 def _series(trials: list[Trial], name: str) -> NDArray[np.float64]:
     """(trials, points), for the rounds that all of them ran, or an even spread of those."""
     length = min(len(trial.rounds) for trial in trials)
-    places = np.linspace(0, length - 1, min(length, 4 * _MOST_POINTS)).round().astype(int).tolist()
+    places = np.linspace(0, length - 1, min(length, _MOST_POINTS)).round().astype(int).tolist()
     return np.array([[getattr(trial.rounds[at], name) for at in places] for trial in trials])

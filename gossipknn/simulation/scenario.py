@@ -89,6 +89,8 @@ def read_scenario(path: Path) -> Scenario:
         raise InputError(f"no scenario at {path}: pass a TOML file of up to 1 MB")
     try:
         table = tomllib.loads(text_of(path.read_bytes()))
+        if not table.keys() - {"description"}:
+            raise InputError("nothing happens in it: add an [[event]]")
         _check(table, description=str, rounds=int, absent=float, event=list)
         events = tuple(_event_from(event) for event in table.pop("event", []))
         return Scenario(**table, events=events)
@@ -97,8 +99,10 @@ def read_scenario(path: Path) -> Scenario:
 
 
 def _event_from(table: Any) -> Event:
-    if not isinstance(table, dict) or str(table.get("fault")).lower() not in list(Fault):
-        raise InputError(f"each [[event]] needs a fault, one of {', '.join(Fault)}")
+    if not isinstance(table, dict) or "fault" not in table:
+        raise InputError('each [[event]] needs a line such as fault = "crash"')
+    if str(table["fault"]).lower() not in list(Fault):
+        raise InputError(f"fault is {table['fault']!r}: it must be one of {', '.join(Fault)}")
     _check(table, fault=str, share=float, at=int, rounds=int)
     return Event(Fault(table.pop("fault").lower()), **table)
 

@@ -11,7 +11,7 @@ from gossipknn.graph.graph import Graph
 
 CLUSTERING_SAMPLE, CLUSTERING_LINKS = 300, 300_000  # At most: peers, and links among their lists.
 MAP_DOTS, LINKS_PER_DOT = 480, 3
-CENTER_PULL = 0.03  # Beside 1 for a link.
+BRIDGE_PULL, CENTER_PULL = 0.12, 0.03  # Beside 1 for a link within a community.
 
 
 class Health(NamedTuple):
@@ -76,12 +76,17 @@ def map_of(links: Any) -> Map:
     communities = nx.community.louvain_communities(small, seed=0)
     for number, community in enumerate(sorted(communities, key=len, reverse=True)):
         groups[list(community)] = number
-    return Map(_laid_out(small), sizes, groups, np.array(small.edges, np.int64).reshape(-1, 2))
+    return Map(
+        _laid_out(small, groups), sizes, groups, np.array(small.edges, np.int64).reshape(-1, 2)
+    )
 
 
-def _laid_out(graph: Any) -> NDArray[np.float64]:
+def _laid_out(graph: Any, groups: NDArray[np.int64]) -> NDArray[np.float64]:
+    springs = nx.Graph(graph)
+    springs.add_edges_from(
+        [(a, b) for a, b in graph.edges if groups[a] != groups[b]], weight=BRIDGE_PULL
+    )
     # Islands would drift off and squeeze the rest into a corner, so all hang on a hidden center.
-    anchored = graph.copy()
-    anchored.add_edges_from((("center", dot) for dot in graph), weight=CENTER_PULL)
-    places = nx.spring_layout(anchored, iterations=150, seed=0)
+    springs.add_edges_from([("center", dot) for dot in graph], weight=CENTER_PULL)
+    places = nx.spring_layout(springs, iterations=150, seed=0)
     return np.array([places[dot] for dot in graph])
