@@ -15,6 +15,7 @@ from gossipknn.cli.gateway import gateway
 from gossipknn.cli.launch import launch
 from gossipknn.cli.node import node
 from gossipknn.cli.output import notice
+from gossipknn.cli.personal import leave
 from gossipknn.cli.queries import neighbors, predict, recommend
 from gossipknn.cli.simulate import simulate_command
 from gossipknn.cli.status import status
@@ -27,6 +28,7 @@ for command in demo, launch, broker, invite, revoke, recommend, predict, neighbo
 for operation in node, status, export, gateway:
     app.command(cls=Configurable)(operation)
 app.command()(apply)
+app.command()(leave)
 app.command()(build)
 app.command("evaluate")(evaluate_command)
 

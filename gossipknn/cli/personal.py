@@ -1,15 +1,20 @@
-"""`gossipknn node` on one person's export."""
+"""`gossipknn node` on one person's export, and `gossipknn leave`."""
 
+import sys
 from collections.abc import Mapping
+from contextlib import AsyncExitStack, ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
+from gossipknn.cli import reaching
+from gossipknn.cli.output import notice, say
 from gossipknn.errors import InputError
 
 if TYPE_CHECKING:
     from gossipknn.network.access import Access
+    from gossipknn.personal.collection import Collection
 
 _PANEL = "With one person's export"
 CatalogOption = Annotated[
@@ -45,7 +50,8 @@ Private = Annotated[
     ),
 ]
 Yes = Annotated[
-    bool, typer.Option("--yes", help="Agree to share without being asked.", rich_help_panel=_PANEL)
+    bool,
+    typer.Option("--yes", help="Share without asking, even after `leave`.", rich_help_panel=_PANEL),
 ]
 
 
@@ -63,12 +69,90 @@ class Wishes(NamedTuple):
         """Any of them says so too: an export that is half written cannot be told by its looks."""
         from gossipknn.data.personal import is_personal_export
 
-        return any(wish is not None and wish is not False for wish in self) or is_personal_export(
-            source
-        )
+        is_any_given = any(wish is not None and wish is not False for wish in self)
+        return is_any_given or is_personal_export(source)
 
 
 def run_personal_node(
-    export: str, name: str, access: "Access", chosen: Mapping[str, object], wishes: Wishes
+    source: str, name: str, access: "Access", chosen: Mapping[str, object], wishes: Wishes
 ) -> None:
-    raise InputError("a node cannot run on one person's export yet")
+    from gossipknn.network.loop import on_interrupt, run
+    from gossipknn.personal import membership
+    from gossipknn.personal.collection import Collection
+    from gossipknn.personal.export import Export
+    from gossipknn.personal.member import Member
+    from gossipknn.personal.page.server import listening_socket, serving
+    from gossipknn.personal.page.views import Views
+    from gossipknn.personal.state import claim, opened_state, state_path
+
+    path = state_path(name, wishes.data)
+    with claim(path), opened_state(path) as state, ExitStack() as stack:
+        has_page = wishes.web or wishes.port is not None
+        listener = stack.enter_context(listening_socket(wishes.port)) if has_page else None
+        collection = Collection(state)
+        export = Export(source, wishes.catalog, collection, notice)
+        settings = run(membership.settings_for(state, access, export.naming, chosen))
+        export.adopt()
+        collection.keep_private(wishes.private or [])
+        member = Member(name, access, settings, collection, export)
+        _get_consent(name, access, collection, wishes.yes)
+        membership.join(state, name, access, settings)
+
+        async def serve() -> None:
+            async with AsyncExitStack() as page:
+                with on_interrupt(member.stop):
+                    await member.share()
+                    notice(f"{name} is joining {membership.audience_of(access)}. Ctrl-C stops.")
+                    if listener:
+                        routes = Views(member).routes()
+                        url = await page.enter_async_context(serving(routes, listener))
+                        say(f"Your page: {url}")
+                    await member.run()
+
+        run(serve())
+        if member.has_left:
+            notice(f"{name} has left the network, so the node has stopped.")
+
+
+def leave(
+    name: Annotated[
+        str | None, typer.Option(help="Needed only if this machine has several nodes.")
+    ] = None,
+    brokers: reaching.Brokers = None,
+    network: reaching.Network = None,
+    data: Annotated[Path | None, typer.Option(metavar="FOLDER", help="As for `node`.")] = None,
+) -> None:
+    """Stop sharing your ratings, and have the network that you last joined forget them."""
+    from gossipknn.network.loop import run
+    from gossipknn.personal import membership
+    from gossipknn.personal.archive import KEEP_DAYS
+
+    if network and not brokers:
+        raise InputError("--network goes with --broker: leave out both for the one last joined")
+    access = reaching.access_from(brokers, network) if brokers else None
+    path = membership.member_path(name or (access and access.name) or None, data)
+    told = run(membership.leave(path, access))
+    say(
+        f"Everyone online on {membership.audience_of(told)} has been told to erase your ratings."
+        f" The others' copies expire within {KEEP_DAYS} days.\n"
+        f"Your own ratings are still in {path}."
+    )
+
+
+def _get_consent(name: str, access: "Access", collection: "Collection", agreed: bool) -> None:
+    """Once for each network. With no terminal to ask at, starting the node is the consent."""
+    from gossipknn.personal.membership import disclosure, membership_in
+
+    last = collection.state.membership
+    has_left = last is not None and last.has_left
+    if membership_in(collection.state, access) and not has_left:
+        return
+    can_ask = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+    if has_left and not (agreed or can_ask):  # Or a service that restarts would undo `leave`.
+        raise InputError(f"{name} has left with `gossipknn leave`: pass --yes to share again")
+    notice(
+        "\n  ".join(["This node will share your ratings.", *disclosure(name, access, collection)])
+    )
+    if can_ask and not agreed and not typer.confirm("Share them?", err=True):
+        notice("Nothing was shared.")
+        raise typer.Exit(1)

@@ -1,0 +1,1 @@
+"""The node's page, served to its own machine."""
