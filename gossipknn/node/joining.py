@@ -13,7 +13,7 @@ KEEPER_WAIT_S = 0.7  # All of it is spent only by a network's first node.
 async def settings_to_join(access: Access, chosen: Mapping[str, object]) -> Settings:
     """What the user chose, or else the invitation, or else what the network uses."""
     Settings().changed(chosen)  # A slip is reported before an absent broker.
-    return adopted(await settings_of_network(access), chosen)
+    return adopted(access, await settings_of_network(access), chosen)
 
 
 async def settings_of_network(access: Access) -> Mapping[str, object]:
@@ -23,7 +23,7 @@ async def settings_of_network(access: Access) -> Mapping[str, object]:
     return keeper.settings if keeper else {}
 
 
-def adopted(theirs: Mapping[str, object], chosen: Mapping[str, object]) -> Settings:
+def adopted(access: Access, theirs: Mapping[str, object], chosen: Mapping[str, object]) -> Settings:
     return Settings().changed(
         {name: theirs[name] for name in ADOPTED if name in theirs} | {**access.settings, **chosen}
     )
