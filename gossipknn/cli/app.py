@@ -25,10 +25,9 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command("simulate")(simulate_command)
 for command in demo, launch, broker, invite, revoke, recommend, predict, neighbors:
     app.command()(command)
-for operation in node, status, export, gateway:
+for operation in node, leave, status, export, gateway:
     app.command(cls=Configurable)(operation)
 app.command()(apply)
-app.command()(leave)
 app.command()(build)
 app.command("evaluate")(evaluate_command)
 

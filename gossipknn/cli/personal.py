@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 import typer
 
 from gossipknn.cli import reaching
-from gossipknn.cli.output import notice, say
+from gossipknn.cli.output import say
 from gossipknn.errors import InputError
 
 if TYPE_CHECKING:
@@ -90,19 +90,19 @@ def run_personal_node(
         has_page = wishes.web or wishes.port is not None
         listener = stack.enter_context(listening_socket(wishes.port)) if has_page else None
         collection = Collection(state)
-        export = Export(source, wishes.catalog, collection, notice)
+        export = Export(source, wishes.catalog, collection)
         settings = run(membership.settings_for(state, access, export.naming, chosen))
         export.adopt()
         collection.keep_private(wishes.private or [])
         member = Member(name, access, settings, collection, export)
         _get_consent(name, access, collection, wishes.yes)
         membership.join(state, name, access, settings)
+        say(f"{name} is starting, and runs until Ctrl-C.")
 
         async def serve() -> None:
             async with AsyncExitStack() as page:
                 with on_interrupt(member.stop):
                     await member.share()
-                    notice(f"{name} is joining {membership.audience_of(access)}. Ctrl-C stops.")
                     if listener:
                         routes = Views(member).routes()
                         url = await page.enter_async_context(serving(routes, listener))
@@ -111,7 +111,7 @@ def run_personal_node(
 
         run(serve())
         if member.has_left:
-            notice(f"{name} has left the network, so the node has stopped.")
+            say(f"{name} has left the network, so the node has stopped.")
 
 
 def leave(
@@ -147,12 +147,10 @@ def _get_consent(name: str, access: "Access", collection: "Collection", agreed: 
     has_left = last is not None and last.has_left
     if membership_in(collection.state, access) and not has_left:
         return
-    can_ask = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+    can_ask = sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty()
     if has_left and not (agreed or can_ask):  # Or a service that restarts would undo `leave`.
         raise InputError(f"{name} has left with `gossipknn leave`: pass --yes to share again")
-    notice(
-        "\n  ".join(["This node will share your ratings.", *disclosure(name, access, collection)])
-    )
-    if can_ask and not agreed and not typer.confirm("Share them?", err=True):
-        notice("Nothing was shared.")
+    say("\n  ".join(["This node will share your ratings.", *disclosure(name, access, collection)]))
+    if can_ask and not agreed and not typer.confirm("Share them?"):
+        say("Nothing was shared.")
         raise typer.Exit(1)

@@ -1,8 +1,8 @@
 """Following the person's export as it changes. It is only ever read."""
 
 import asyncio
+import logging
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +11,8 @@ from gossipknn.data.personal import Personal, load_catalog, read_personal
 from gossipknn.data.titles import item_naming
 from gossipknn.errors import InputError
 from gossipknn.personal.collection import Collection
+
+log = logging.getLogger(__name__)
 
 # A download that stalls looks like a shorter export. So if more than this share of the films is
 # missing, they go only once the file has been left alone for so long.
@@ -23,15 +25,11 @@ class Export:
     """Reads the file at once. If it cannot, the ratings from the last time stand in."""
 
     def __init__(
-        self,
-        path: str | Path,
-        catalog_source: str | None,
-        collection: Collection,
-        tell: Callable[[str], object],
+        self, path: str | Path, catalog_source: str | None, collection: Collection
     ) -> None:
         self.path = Path(path).expanduser()
         self.notices: tuple[str, ...] = ()  # Of the last reading.
-        self._source, self._collection, self._tell = catalog_source, collection, tell
+        self._source, self._collection = catalog_source, collection
         self._seen = self._read = self._stamp()
         self._is_suspect = False
         self._first: Personal | None = None
@@ -74,7 +72,7 @@ class Export:
         missing = len(before.keys() - personal.profile.keys())
         self._is_suspect = missing > SUSPECT_SHARE * len(before) and not self._is_past_stalling()
         self._collection.take_export(personal, keep_missing=self._is_suspect)
-        self._tell(f"Read {len(personal.profile):,} ratings from {self.path.name}.")
+        log.info("read %d ratings from %s", len(personal.profile), self.path.name)
         warning = (
             f"it lacks {missing:,} of your films, as if it were half written: they stay until it"
             f" has been unchanged for {STALL_S / 60:g} minutes"
@@ -87,7 +85,7 @@ class Export:
     def _report(self, *notices: str) -> None:
         self.notices = notices
         for notice in notices:
-            self._tell(f"{self.path.name}: {notice}")
+            log.warning("%s: %s", self.path.name, notice)
 
     def _is_past_stalling(self) -> bool:
         return all(time.time() - changed > STALL_S for _, changed in self._seen)

@@ -47,10 +47,12 @@ async def settings_for(
         if last is None:
             raise
         theirs = {}
+    ours = {"naming": naming, **chosen}
     if not theirs and last and not last.has_left:
-        theirs = last.settings
-    _check_catalog(str(theirs.get("naming", naming)), naming)
-    return adopted(theirs, {**chosen, "naming": naming})
+        # Someone must be the first when a club takes up another catalog.
+        theirs = last.settings if naming == _NO_CATALOG else {**last.settings, **ours}
+    _check_catalog(theirs.get("naming", ours["naming"]), ours["naming"])
+    return adopted(access, theirs, ours)
 
 
 def disclosure(name: str, access: Access, collection: Collection) -> list[str]:
@@ -137,11 +139,14 @@ async def _ask_to_be_forgotten(name: str, access: Access) -> None:
             raise NetworkError("the broker did not pass the message on") from None
 
 
-def _check_catalog(theirs: str, ours: str) -> None:
+def _check_catalog(theirs: object, ours: object) -> None:
     if theirs == ours:
         return
     if theirs == _NO_CATALOG:
-        raise InputError("this network matches films by title and year alone: leave out --catalog")
+        raise InputError(
+            "the members who are online use no catalog: leave out --catalog, or have them all"
+            " restart with yours"
+        )
     cause = "and you gave none" if ours == _NO_CATALOG else "and yours is another"
     raise InputError(
         f"this network matches films through a catalog, {cause}: ask a member which one they use,"
