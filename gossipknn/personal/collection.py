@@ -43,13 +43,15 @@ class Collection:
         ratings = {**self.state.rated.rows, **self.state.exported.rows}
         return {**self.state.private.rows, **{item: one.film for item, one in ratings.items()}}
 
-    def take_export(self, export: Personal, *, keep_missing: bool = False) -> None:
-        """Replace the last export. What the person chose follows each film, if its id changes."""
+    def take_export(self, export: Personal, keep: Iterable[str] = ()) -> None:
+        """Replace the last export, but for the items to `keep`.
+
+        What the person chose for a film follows it, if its id changes.
+        """
         state, naming = self.state, item_naming(export.catalog)
         same_ids = naming == state.naming
         exported = {item: Rating(export.films[item], export.profile[item]) for item in export.films}
-        if keep_missing and same_ids:
-            exported = {**state.exported.rows, **exported}
+        exported |= {item: state.exported.rows[item] for item in keep}
         known = {**export.catalog, **{item: rating.film for item, rating in exported.items()}}
 
         def items_for(item: str, film: Film) -> list[str]:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from gossipknn.data.catalog import Catalog
+from gossipknn.data.files import opened, ratings_file, text_of
 from gossipknn.data.personal import Personal, load_catalog, read_personal
 from gossipknn.data.titles import item_naming
 from gossipknn.errors import InputError
@@ -14,8 +15,8 @@ from gossipknn.personal.collection import Collection
 
 log = logging.getLogger(__name__)
 
-# A download that stalls looks like a shorter export. So if more than this share of the films is
-# missing, they go only once the file has been left alone for so long.
+# A download that stalls looks like a shorter export. So one that stops mid-line, or lacks more than
+# this share of the films, can only add to them until it has been left alone for so long.
 SUSPECT_SHARE, STALL_S = 0.2, 600.0
 
 Stamp = list[tuple[int, float]]  # The size and time of each file.
@@ -67,17 +68,33 @@ class Export:
         return True
 
     def _take(self, personal: Personal) -> None:
-        state = self._collection.state
-        before = state.exported.rows if state.naming == self.naming else {}
-        missing = len(before.keys() - personal.profile.keys())
-        self._is_suspect = missing > SUSPECT_SHARE * len(before) and not self._is_past_stalling()
-        self._collection.take_export(personal, keep_missing=self._is_suspect)
+        doubted = set() if self._is_past_stalling() else self._doubted(personal.profile)
+        self._is_suspect = bool(doubted)
+        self._collection.take_export(personal, keep=doubted)
         log.info("read %d ratings from %s", len(personal.profile), self.path.name)
         warning = (
-            f"it lacks {missing:,} of your films, as if it were half written: they stay until it"
-            f" has been unchanged for {STALL_S / 60:g} minutes"
+            f"it may be half written, so {len(doubted):,} of your ratings stay as they were until"
+            f" it has been unchanged for {STALL_S / 60:g} minutes"
         )
-        self._report(*personal.notices, *([warning] if self._is_suspect else []))
+        self._report(*personal.notices, *([warning] if doubted else []))
+
+    def _doubted(self, profile: dict[str, float]) -> set[str]:
+        """The items whose loss or change may be nothing but the file's missing end."""
+        state = self._collection.state
+        before = state.exported.rows if state.naming == self.naming else {}
+        if self._ends_mid_line():  # Even the last rating may be cut short, from 3.5 to 3.
+            return {item for item, old in before.items() if profile.get(item) != old.stars}
+        missing = before.keys() - profile.keys()
+        return missing if len(missing) > SUSPECT_SHARE * len(before) else set()
+
+    def _ends_mid_line(self) -> bool:
+        try:
+            with opened(self.path) as source:
+                file = ratings_file(source)
+                is_zipped = not isinstance(file, Path)  # Half a zip does not open at all.
+                return not (is_zipped or text_of(file.read_bytes()).endswith("\n"))
+        except InputError:
+            return True
 
     def _give_up(self, error: InputError) -> None:
         self._report(f"your ratings stay as they were, because {error}")

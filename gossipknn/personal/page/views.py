@@ -145,6 +145,7 @@ class Views:
         else:
             item, film = _typed_film(catalog, form.get("title", ""))
         stars = 0 if "remove" in form else _number(form.get("stars", ""), float)
+        row = _number(form.get("row", ""), int) or 1
         # Only what was changed on the form counts, or an old tab could share a private film.
         is_private = "private" in form
         self._member.collection.rate(
@@ -156,7 +157,7 @@ class Views:
         await self._member.share()
         path = "/" if form.get("back") == "/" else "/films"
         query = urlencode({**_kept(request), "saved": item})
-        raise web.HTTPSeeOther(f"{path}?{query}#row-{_number(form.get('row', ''), int) or 1}")
+        raise web.HTTPSeeOther(f"{path}?{query}#row-{row}")
 
     def _explaining_errors(self, handler: Handler) -> Handler:
         async def handle(request: web.Request) -> web.StreamResponse:

@@ -1,0 +1,242 @@
+"""A film club: how soon newcomers get films, how soon a rating spreads, and what kills lose."""
+
+import argparse
+import asyncio
+import html
+import multiprocessing
+import random
+import re
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from http.client import HTTPConnection, HTTPException
+from itertools import count
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import urlencode
+
+from gossipknn.cli.app import app
+from gossipknn.network.client import Client
+from gossipknn.network.loop import run
+from gossipknn.network.questions import HostStatus, Status
+from gossipknn.personal.collection import STARS, Collection
+from gossipknn.personal.state import opened_state, state_path
+
+Found = TypeVar("Found")
+
+CASES = Path(__file__).parents[2] / "tests" / "cases"
+EXPORTS = {
+    "ann": CASES / "letterboxd-ratings.csv",
+    "bob": CASES / "imdb-ratings-2024.csv",
+    "cat": CASES / "movielens-personal.csv",
+}
+PATIENCE_S = 300
+PAGE_URL, BROKER_URL = r"Your page: http://(\S+)/", r"(mqtt://[\d.:]+)"
+
+
+class Page:
+    """A node's page, used as a browser would."""
+
+    def __init__(self, host: str) -> None:
+        self._connection = HTTPConnection(host, timeout=PATIENCE_S)
+        self._token = re.findall(r'"token" value="(.*?)"', self.get("/films"))[0]
+
+    def get(self, address: str) -> str:
+        self._connection.request("GET", address)
+        return self._connection.getresponse().read().decode()
+
+    def explained_titles(self) -> list[str]:
+        rows = self.get("/").split('<li class="film"')[1:]
+        titles = (re.findall("<bdi>(.*?)</bdi>", row)[0] for row in rows if "because of" in row)
+        return list(map(html.unescape, titles))
+
+    def rate(self, title: str, stars: float) -> None:
+        form = urlencode({"token": self._token, "title": title, "stars": stars})
+        kind = {"Content-Type": "application/x-www-form-urlencoded"}
+        self._connection.request("POST", "/rate", form, kind)
+        with self._connection.getresponse() as response:
+            response.read()
+            if response.status != 303:
+                raise RuntimeError(f"rating {title} gave the status {response.status}")
+
+
+def wait_for(find: Callable[[], Found | None], every_s: float = 0.05) -> Found:
+    deadline = time.monotonic() + PATIENCE_S
+    while not (found := find()):
+        if time.monotonic() > deadline:
+            raise TimeoutError("what was awaited never happened")
+        time.sleep(every_s)
+    return found
+
+
+def printed(log: Path, pattern: str) -> str | None:
+    found = re.search(pattern, log.read_text("utf-8"))
+    return found and found[1]
+
+
+@contextmanager
+def started(log: Path, *arguments: object) -> Iterator[Path]:
+    command = [sys.executable, "-m", "gossipknn", *map(str, arguments)]
+    with (
+        log.open("w") as file,
+        subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=file, stderr=file) as process,
+    ):
+        try:
+            yield log
+        finally:
+            process.terminate()
+
+
+def node_arguments(name: str, export: Path, url: str, folder: Path) -> list[str]:
+    options = ["--name", name, "--broker", url, "--data", str(folder), "--port", "0"]
+    return ["node", str(export), *options]
+
+
+def time_newcomers(ratings: str, folder: Path) -> None:
+    with ExitStack() as stack:
+        log = stack.enter_context(started(folder / "launch.log", "launch", ratings, "--serve"))
+        url = wait_for(lambda: printed(log, "Serving.*" + BROKER_URL))
+        start, logs, pages = time.monotonic(), {}, {}
+        for name, export in EXPORTS.items():
+            arguments = [*node_arguments(name, export, url, folder), "--catalog", ratings]
+            logs[name] = stack.enter_context(started(folder / f"{name}.log", *arguments))
+        for name, export in EXPORTS.items():
+            pages[name] = page = Page(wait_for(partial(printed, logs[name], PAGE_URL)))
+            titles = wait_for(page.explained_titles, 0.2)
+            seconds, films = time.monotonic() - start, "; ".join(titles[:3])
+            print(
+                f"| From the start to explained films, {export.name} | {seconds:.1f} s: {films} |"
+            )
+        time.sleep(10)  # Until they have settled, when rounds are at their slowest.
+        run(time_a_rating(pages["ann"], url))
+
+
+async def time_a_rating(page: Page, url: str) -> None:
+    """A neighbor has the new profile when it finds another similarity with its owner."""
+    async with Client(url) as client:
+
+        async def likeness(address: str) -> float | None:
+            theirs = await client.neighbors(address)
+            return next((one.similarity for one in theirs if one.host == "ann"), None)
+
+        async def round_now() -> int:
+            status = await client.caller.call("ann", Status(), HostStatus, PATIENCE_S)
+            return status.round if status else sys.maxsize
+
+        addresses = [f"{one.host}/{one.name}" for one in await client.neighbors("ann")]
+        before = {address: await likeness(address) for address in addresses}
+        stale = holders = [address for address in addresses if before[address] is not None]
+        title = page.explained_titles()[0]
+        first_round, start = await round_now(), time.monotonic()
+        page.rate(title, 5)
+        change = "gone" if title not in page.explained_titles() else "STILL THERE"
+        print(f"| A film rated on the page, {time.monotonic() - start:.2f} s later | {change} |")
+        async with asyncio.timeout(PATIENCE_S):
+            while stale:
+                now = await asyncio.gather(*map(likeness, stale))
+                stale = [one for one, new in zip(stale, now, strict=True) if new == before[one]]
+        seconds, rounds = time.monotonic() - start, await round_now() - first_round
+        print(
+            f"| Until all {len(holders)} who have the rater as a neighbor hold the rating "
+            f"| at most {rounds} rounds, {seconds:.1f} s |"
+        )
+
+
+@dataclass
+class Kills:
+    while_starting: int = 0
+    mid_write: int = 0  # Those that left a journal to roll back.
+    confirmed: int = 0
+    lost: int = 0
+    failed_starts: int = 0
+
+
+def kill_repeatedly(times: int, url: str, folder: Path, seed: int) -> Kills:
+    """Kill a node by turns while it starts, and while it is being sent ratings without a pause."""
+    dice, kills, confirmed = random.Random(seed), Kills(), dict[str, float]()
+    log, path, start_s = folder / "victim.log", state_path("victim", folder), 0.1
+    arguments, context = node_arguments("victim", EXPORTS["ann"], url, folder), _quick_context()
+    ratings = ((f"Film {number} (2000)", dice.choice(STARS)) for number in count())
+    for turn in range(times):
+        log.write_text("")
+        node = context.Process(target=_run_command, args=(arguments, log))
+        node.start()
+        if turn % 4 == 0:
+            time.sleep(dice.uniform(0, start_s))
+            kills.while_starting += not printed(log, PAGE_URL)
+        else:
+            began = time.monotonic()
+            wait_for(lambda: printed(log, PAGE_URL) or not node.is_alive())  # noqa: B023
+            start_s = time.monotonic() - began
+            if host := printed(log, PAGE_URL):
+                killing = threading.Timer(dice.uniform(0, 0.2), node.kill)
+                confirmed |= _rate_until_killed(Page(host), ratings, killing)
+        node.kill()
+        node.join()
+        kills.failed_starts += node.exitcode >= 0
+        kills.mid_write += path.with_name(path.name + "-journal").exists()
+    with opened_state(path) as state:
+        films, profile = Collection(state).films, Collection(state).profile
+    kept = {films[item].title: stars for item, stars in profile.items()}
+    kills.confirmed, kills.lost = len(confirmed), len(confirmed.items() - kept.items())
+    return kills
+
+
+def _rate_until_killed(
+    page: Page, ratings: Iterator[tuple[str, float]], killing: threading.Timer
+) -> dict[str, float]:
+    confirmed: dict[str, float] = {}
+    with suppress(OSError, HTTPException):
+        for title, stars in ratings:
+            page.rate(title, stars)
+            if not confirmed:
+                killing.start()
+            confirmed[title] = stars
+    return confirmed
+
+
+def _quick_context() -> Any:
+    """Where it can, each node is a copy of a process that has loaded the kernels already."""
+    if "forkserver" not in multiprocessing.get_all_start_methods():
+        return multiprocessing.get_context("spawn")
+    modules = ("launching.preload", "cli.app", "personal.page.views")
+    multiprocessing.set_forkserver_preload([f"gossipknn.{module}" for module in modules])
+    return multiprocessing.get_context("forkserver")
+
+
+def _run_command(arguments: list[str], log: Path) -> None:
+    sys.stdout = sys.stderr = log.open("a", buffering=1, encoding="utf-8")
+    app(arguments)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("ratings", nargs="?", help="ml-latest-small; without it, only the kills")
+    parser.add_argument("--kills", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    print("| Measure | Result |\n|---|---|")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        if arguments.ratings:
+            time_newcomers(arguments.ratings, folder)
+        if arguments.kills:
+            with started(folder / "broker.log", "broker", "--port", 0) as log:
+                url = wait_for(lambda: printed(log, BROKER_URL))
+                kills = kill_repeatedly(arguments.kills, url, folder, arguments.seed)
+            print(
+                f"| Kills | {arguments.kills}, {kills.while_starting} of them while starting and"
+                f" {kills.mid_write} in the middle of a write |\n"
+                f"| Confirmed ratings lost | {kills.lost} of {kills.confirmed:,} |\n"
+                f"| Starts that failed | {kills.failed_starts} |"
+            )
+
+
+if __name__ == "__main__":
+    main()
