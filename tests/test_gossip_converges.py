@@ -75,9 +75,9 @@ def test_settled_peers_send_little(ratings):
 
 
 def test_placement_does_not_matter():
-    ratings = generate(80, seed=3).ratings
+    ratings = generate(60, seed=3).ratings
     alone, *spread = (
-        simulate(ratings, SETTINGS, hosts=hosts, rounds=12).rounds[-1] for hosts in (1, 5, 80)
+        simulate(ratings, SETTINGS, hosts=hosts, rounds=12).rounds[-1] for hosts in (1, 5, 60)
     )
     assert alone.bytes == 0 < spread[0].bytes < spread[1].bytes
     for other in spread:

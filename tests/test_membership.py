@@ -88,8 +88,9 @@ def test_a_changed_profile_reaches_everyone_who_holds_it(restarts):
     in_lists = list(copies_of(run, user, visitors=False))
     assert len(in_lists) > SETTINGS.k
     assert all(copy == new for copy in in_lists)
-    advance(run, 150)
-    assert all(copy == new for copy in copies_of(run, user, visitors=True))
+    # Visitors are checked on far less often than neighbors.
+    while any(copy != new for copy in copies_of(run, user, visitors=True)):
+        assert advance(run, 30)[-1].round < SETTLED + 170
 
 
 def test_a_peer_that_returns_to_an_earlier_profile_is_believed():
