@@ -198,4 +198,5 @@ def test_the_api_page_runs_and_uses_every_public_name(tmp_path, monkeypatch):
     assert doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(page).failed == 0
     code = "".join(example.source for example in page.examples)
     members = [f".{name}" for name in (*vars(Graph), *Graph.__annotations__) if name[0] != "_"]
-    assert [name for name in (*gossipknn.__all__, *members) if name not in code] == []
+    names = [*gossipknn._HOMES, *gossipknn._EXTRAS]
+    assert [name for name in (*names, *members) if name not in code] == []

@@ -100,8 +100,8 @@ def _search(
         query = _Query(measure, rows[at], lists[at])
         met = add_overlaps(measure, profiles, query.row, tile, sums)
         slope, base = _hurdle(query, profiles)
-        strangers_count = slope * tile.least_size + base < 0
-        if strangers_count or met > _SCAN_FROM * len(tile.sizes):
+        needs_no_overlap = slope * tile.least_size + base < 0
+        if needs_no_overlap or met > _SCAN_FROM * len(tile.sizes):
             _sift_everyone(query, profiles, tile, sums.overlaps, passed)
         else:
             _sift_co_raters(query, profiles, tile, sums.overlaps, passed)

@@ -61,7 +61,7 @@ def _csv(path: Path) -> tuple[pl.DataFrame, Description]:
         )
     )
     overflowing = {"has too many fields": pl.col(OVERFLOW).is_not_null()}
-    _check(edges, lambda at: table.place_of(edges["row"][at]), overflowing)
+    _check(edges, lambda at: table.places_of([edges["row"][at]])[0], overflowing)
     return edges, {}
 
 

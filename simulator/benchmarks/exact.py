@@ -27,7 +27,7 @@ K = 30
 GENERATED = "generated:users=50000,items=20000,ratings=85"
 DENSE_SHAPES = ((20_000, 2), (20_000, 100), (5_000, 784))
 REPEATS = 3
-REPEAT_UNDER_S = 2  # A longer run is steady enough to be timed once.
+REPEAT_UNDER_S = 1  # A longer run is steady enough to be timed once.
 SAMPLED_ROWS = 1_000  # scikit-learn takes minutes over all rows of a large sparse matrix.
 
 
