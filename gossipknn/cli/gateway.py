@@ -24,7 +24,10 @@ TokenFile = Annotated[
 Cache = Annotated[
     int,
     typer.Option(
-        min=0, max=86_400, metavar="SECONDS", help="How long an unchanged user's films are reused."
+        min=0,
+        max=86_400,
+        metavar="SECONDS",
+        help="The longest that an unchanged user's films are reused.",
     ),
 ]
 
@@ -34,7 +37,7 @@ def gateway(
     network: reaching.Network = None,
     listen: Listen = "8080",
     token_file: TokenFile = None,
-    cache: Cache = 60,
+    cache: Cache = 120,
     log_format: logs.LogFormat = logs.Format.TEXT,
     log_level: logs.LogLevel = logs.Level.INFO,
     config: Config = None,

@@ -52,6 +52,8 @@ def _print(found: "Overview") -> None:
     ]
     print_table(headers, rows)
     say(f"\nHosts    {len(found.hosts):,}")
+    if found.silent_hosts:
+        say(f"Silent   {', '.join(found.silent_hosts)}: their peers are counted as gone")
     say(f"Peers    {found.peers:,}, of which {found.settled:.0%} have settled")
     packets, size = found.traffic["packets_sent"], decimal(found.traffic["bytes_sent"])
     say(f"Traffic  {size} sent in {packets:,} packets")

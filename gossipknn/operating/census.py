@@ -7,17 +7,18 @@ from typing import TypeVar
 from gossipknn.errors import InputError, NetworkError
 from gossipknn.network import questions
 from gossipknn.network.calling import Answer
-from gossipknn.network.client import ANSWER_WAIT_S, Client
+from gossipknn.network.client import ANSWER_WAIT_S, LOCATE_WAIT_S, Client
 from gossipknn.network.questions import HostStatus, Question
 
 Result = TypeVar("Result")
 
+LULL_S = 1.0  # After the last answer. A busy host must not be left out of a graph or a sum.
 WORK_WAIT_S = 60.0  # A host may have a long round to finish first, or a kernel to compile.
 
 
 async def hosts_of(client: Client) -> list[HostStatus]:
-    if hosts := await client.hosts():
-        return hosts
+    if found := await client.caller.gather(questions.Status(), HostStatus, LOCATE_WAIT_S, LULL_S):
+        return [found[host] for host in sorted(found)]
     raise NetworkError(
         f"no host of the network {client.access.network!r} answers: start one with"
         " `gossipknn node`, or check --broker and --network"

@@ -50,9 +50,10 @@ class Follower:
                 self._stamp = seen
                 try:
                     changes = await self._take_up(node)
-                except (InputError, OSError) as error:
-                    self.is_refused = True
-                    log.error("refused the new %s, and kept the old: %s", self._source, error)
+                except Exception as error:  # No file is a reason to stop serving the old table.
+                    self.is_refused, is_ours = True, not isinstance(error, InputError | OSError)
+                    text = "refused the new %s, and kept the old: %s"
+                    log.error(text, self._source, error, exc_info=is_ours)
                 else:
                     self.applied, self.is_refused = self.applied + 1, False
                     log.info("applied the new %s: %s", self._source, changes)

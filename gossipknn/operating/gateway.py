@@ -1,6 +1,7 @@
 """A read-only JSON API in front of a network, for a web back end."""
 
 import asyncio
+import random
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -9,7 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
-from cachetools import TTLCache
+from cachetools import TLRUCache
 
 from gossipknn.errors import InputError, NetworkError, UnknownPeer
 from gossipknn.network.access import Access
@@ -54,9 +55,13 @@ async def gateway(
 class _Api:
     def __init__(self, finder: Finder, cache_s: float) -> None:
         self._finder, self._open = finder, 0
+
+        def expiry(_: object, __: bytes, now: float) -> float:
+            return now + cache_s * random.uniform(0.5, 1)  # Or a rush would come back in waves.
+
         # By the peer's place, which its host has just confirmed and which includes its version: so
         # nothing that is kept for an erased peer, or for an older profile, can be found again.
-        self._films = TTLCache[tuple[Place, Recommend], bytes](CACHE_BYTES, cache_s, getsizeof=len)
+        self._films = TLRUCache[tuple[Place, Recommend], bytes](CACHE_BYTES, expiry, getsizeof=len)
 
     async def recommendations(self, request: web.Request) -> web.Response:
         question = _question_in(request, Recommend)

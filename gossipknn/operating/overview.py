@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from msgspec import Struct
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from gossipknn.errors import InputError, NetworkError
 from gossipknn.network.client import Client
@@ -22,31 +23,39 @@ class Overview(Struct):
     recall: float | None = None
     recall_margin: float | None = None  # At 95% confidence.
     sampled: int = 0
+    silent_hosts: list[str] = field(default_factory=list)  # Their peers count as gone.
     why_no_recall: str | None = None
 
 
 async def overview(client: Client, sample: int) -> Overview:
     """With recall estimated from so many peers, if every host takes part."""
     hosts = await hosts_of(client)
+    if not sample or not any(host.peers for host in hosts):
+        return replace(_totals_of(hosts), why_no_recall="no peers were sampled")
+    from gossipknn.operating.probing import estimate_recall  # It needs numpy.
+
+    try:
+        estimate = await estimate_recall(client, hosts, sample)
+    except (InputError, NetworkError) as error:
+        return replace(_totals_of(hosts), why_no_recall=f"every host must take part, but {error}")
+    return replace(
+        _totals_of(estimate.hosts),
+        recall=estimate.recall,
+        recall_margin=estimate.margin,
+        sampled=estimate.sampled,
+        silent_hosts=estimate.silent_hosts,
+    )
+
+
+def _totals_of(hosts: list[HostStatus]) -> Overview:
     counts = _sum_of(host.counts for host in hosts)
-    result = Overview(
+    return Overview(
         peers=sum(host.peers for host in hosts),
         settled=settled_share(hosts),
         traffic={name: counts[name] for name in TRAFFIC},
         dropped=dict(_sum_of(host.dropped for host in hosts)),
         hosts=hosts,
     )
-    if not sample:
-        result.why_no_recall = "no peers were sampled"
-        return result
-    from gossipknn.operating.probing import estimate_recall  # It needs numpy.
-
-    try:
-        estimate = await estimate_recall(client, hosts, sample)
-        result.recall, result.recall_margin, result.sampled = estimate
-    except (InputError, NetworkError) as error:
-        result.why_no_recall = f"every host must answer this login's probes, but {error}"
-    return result
 
 
 def settled_share(hosts: list[HostStatus]) -> float:

@@ -30,11 +30,12 @@ class Estimate(NamedTuple):
     recall: float
     margin: float  # 0 if every peer was probed.
     sampled: int
+    hosts: list[HostStatus]  # With any that only the sampled peers knew of.
+    silent_hosts: list[str]  # Known to the sampled peers, and counted as dead.
 
 
-async def estimate_recall(client: Client, hosts: Sequence[HostStatus], size: int) -> Estimate:
+async def estimate_recall(client: Client, hosts: list[HostStatus], size: int) -> Estimate:
     """Raises InputError if any host refuses, and NetworkError if any stops answering."""
-    hosts = [host for host in hosts if host.peers]
     # No profile leaves its host until all hosts have shown that they will take part.
     await all_of(
         demand(client, host.host, questions.Versions([]), dict[str, int]) for host in hosts
@@ -44,11 +45,11 @@ async def estimate_recall(client: Client, hosts: Sequence[HostStatus], size: int
     samples = await all_of(map(_sample, [client] * len(hosts), hosts, places))
     probes = [probe for sample in samples for probe in sample]
     if not probes:
-        raise InputError("the network has no peer to probe")
+        raise InputError("none gave a profile to probe with")
 
     names = {host.host for host in hosts}
     mentioned = {host_in(address) for probe in probes for address in probe.neighbors}
-    if late := [host for host in await latecomers(client, mentioned - names) if host.peers]:
+    if late := await latecomers(client, mentioned - names):
         return await estimate_recall(client, [*hosts, *late], size)
 
     k_of = {host.host: int(host.settings["k"]) for host in hosts}
@@ -57,7 +58,9 @@ async def estimate_recall(client: Client, hosts: Sequence[HostStatus], size: int
         _score(comparisons, k_of[host_in(probe.address)])
         for probe, *comparisons in zip(probes, *answers, strict=True)
     ]
-    return _estimate_from(scores, peers)
+    return Estimate(
+        *_recall_and_margin(scores, peers), len(scores), hosts, sorted(mentioned - names)
+    )
 
 
 def _places(hosts: Sequence[HostStatus], size: int) -> list[list[float]]:
@@ -103,11 +106,10 @@ def _score(comparisons: Sequence[Comparison], k: int) -> tuple[int, int]:
     return min(held, len(best)), len(best)
 
 
-def _estimate_from(scores: Sequence[tuple[int, int]], peers: int) -> Estimate:
+def _recall_and_margin(scores: Sequence[tuple[int, int]], peers: int) -> tuple[float, float]:
     hits, wanted = np.array(scores).T
-    if not wanted.any():
-        return Estimate(1.0, 0.0, len(scores))
-    recall = hits.sum() / wanted.sum()
-    unsampled = 1 - len(scores) / peers
-    error = np.linalg.norm(hits - recall * wanted) / wanted.sum() * math.sqrt(unsampled)
-    return Estimate(float(recall), _STANDARD_ERRORS * float(error), len(scores))
+    recall = hits.sum() / wanted.sum() if wanted.any() else 1.0
+    error = float(np.linalg.norm(hits - recall * wanted) / max(wanted.sum(), 1))
+    # However alike the sampled peers are, 3 in that many may be quite unlike them.
+    margin = max(_STANDARD_ERRORS * error, min(3 / len(scores), 1))
+    return float(recall), margin * math.sqrt(1 - len(scores) / peers)

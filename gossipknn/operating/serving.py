@@ -34,13 +34,8 @@ async def serve_table(
             log.info("metrics are at %s/metrics, and health at %s/health", url, url)
         peers = node.status().peers
         log.info("%s is joining at %s with %s peers", name, access.endpoints[0], f"{peers:,}")
-        following = asyncio.create_task(follower.follow(node))
-        following.add_done_callback(lambda _: node.stop())  # Only a fault of ours ends it.
-        try:
-            await node.run()
-        finally:
-            if not following.cancel():
-                following.result()
+        stack.callback(asyncio.create_task(follower.follow(node)).cancel)
+        await node.run()
 
 
 async def _node_for(

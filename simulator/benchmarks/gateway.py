@@ -1,0 +1,179 @@
+"""The gateway's latency under 50 clients, and its errors while a new table is applied.
+
+    uv run python -m simulator.benchmarks.gateway RATINGS [--broker URL]
+
+The broker, two nodes, the gateway and the clients all run on this machine. Each client asks for the
+films of a user drawn at random from the whole table. A client with no pause asks again at once, so
+those rows show the system at its limit. CPU time is that of the gateway, the nodes and the broker.
+"""
+
+import argparse
+import asyncio
+import json
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Awaitable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import quote
+from urllib.request import urlopen
+
+import numpy as np
+import polars as pl
+import psutil
+
+from gossipknn.core.host import SETTLED_SHARE
+from gossipknn.core.ratings import Ratings
+from gossipknn.data.load import load
+from gossipknn.network.broker import free_port
+
+GOSSIPKNN = [sys.executable, "-m", "gossipknn"]
+CLIENTS, NODES = 50, 2
+CHANGED_SHARE = 0.01
+PAUSE_S = 0.25  # On average, for the clients that pause.
+PATIENCE_S = 300  # Kernels may have to be compiled.
+
+
+def write_table(ratings: Ratings, path: Path) -> None:
+    users = pl.Series(ratings.users).gather(np.repeat(range(len(ratings.users)), ratings.lengths))
+    items = pl.Series(ratings.items).gather(ratings.columns)
+    pl.DataFrame({"user": users, "item": items, "rating": ratings.values}).write_csv(path)
+
+
+def with_some_users_changed(ratings: Ratings) -> Ratings:
+    """They have given their ratings out again, in another order and one star higher."""
+    values, dice, users = ratings.values.copy(), np.random.default_rng(0), len(ratings.users)
+    for row in dice.choice(users, max(round(CHANGED_SHARE * users), 1), replace=False):
+        span = slice(*ratings.offsets[row : row + 2])
+        values[span] = dice.permutation(values[span]) + 1
+    return replace(ratings, values=values)
+
+
+@contextmanager
+def running(*arguments: object) -> Iterator[psutil.Process]:
+    with psutil.Popen([*GOSSIPKNN, *map(str, arguments)], stdout=subprocess.DEVNULL) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def wait_for(url: str, wanted: str = "") -> str:
+    deadline = time.monotonic() + PATIENCE_S
+    while time.monotonic() < deadline:
+        if any(child.status() == psutil.STATUS_ZOMBIE for child in psutil.Process().children()):
+            raise SystemExit("a server has ended: see its message above")
+        with suppress(OSError), urlopen(url) as response:
+            if wanted in (text := str(response.read().decode())):
+                return text
+        time.sleep(0.25)
+    raise SystemExit(f"{url} never said {wanted!r}")
+
+
+class Load:
+    def __init__(self, users: Sequence[str], servers: list[psutil.Process]) -> None:
+        self._paths = [f"/peers/{quote(user, safe='')}/recommendations" for user in users]
+        self._servers, self._dice = servers, random.Random(0)
+
+    async def row(self, what: str, port: int, pause_s: float, until: Awaitable[object]) -> None:
+        answers: list[tuple[float, bool]] = []
+        cpu_s, started, ending = self._cpu_s(), time.perf_counter(), asyncio.ensure_future(until)
+
+        async def client() -> None:
+            reader, writer = await asyncio.open_connection("127.0.0.1", port)
+            while not ending.done():
+                if pause_s:
+                    await asyncio.sleep(self._dice.expovariate(1 / pause_s))
+                sent = time.perf_counter()
+                is_good = await _get(reader, writer, self._dice.choice(self._paths))
+                answers.append((time.perf_counter() - sent, is_good))
+            writer.close()
+
+        await asyncio.gather(ending, *(client() for _ in range(CLIENTS)))
+        seconds, count = time.perf_counter() - started, len(answers)
+        median, tail = np.percentile([1000 * latency for latency, _ in answers], [50, 99])
+        errors, cpu_ms = sum(not is_good for _, is_good in answers), 1000 * (self._cpu_s() - cpu_s)
+        print(
+            f"| {what} | {1000 * pause_s:.0f} ms | {count:,} | {count / seconds:,.0f}"
+            f" | {median:.0f} ms | {tail:.0f} ms | {errors} | {cpu_ms / count:.2f} ms |",
+            flush=True,
+        )
+
+    def _cpu_s(self) -> float:
+        return float(sum(sum(server.cpu_times()[:2]) for server in self._servers))
+
+
+async def _get(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, path: str) -> bool:
+    """By hand, since a whole HTTP client would take as much of the cores as the gateway."""
+    writer.write(f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+    head = await reader.readuntil(b"\r\n\r\n")
+    body = await reader.readexactly(int(head.split(b"Content-Length: ")[1].split()[0]))
+    return head.startswith(b"HTTP/1.1 200") and b'"item"' in body
+
+
+def apply_and_see(new: Path, table: Path, monitors: list[int]) -> None:
+    subprocess.run([*GOSSIPKNN, "apply", new, "--to", table], check=True, stdout=sys.stderr)
+    for port in monitors:
+        wait_for(f"http://127.0.0.1:{port}/metrics", "gossipknn_tables_applied_total 1")
+    time.sleep(5)  # For the gossip that follows.
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("ratings")
+    parser.add_argument("--broker", help="a broker on this machine, in place of the embedded one")
+    parser.add_argument("--seconds", type=float, default=5, help="of the shortest rows")
+    arguments = parser.parse_args()
+    ratings = load(arguments.ratings).ratings
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        table, new = folder / "ratings.csv", folder / "new.csv"
+        write_table(ratings, table)
+        write_table(with_some_users_changed(ratings), new)
+
+        servers, broker_port, plain, usual = [], free_port(), free_port(), free_port()
+        if not arguments.broker:
+            servers.append(stack.enter_context(running("broker", "--port", broker_port)))
+        url = arguments.broker or f"mqtt://127.0.0.1:{broker_port}"
+
+        def start(*words: object) -> None:
+            command = running(*words, "--broker", url, "--log-level", "warning")
+            servers.append(stack.enter_context(command))
+
+        monitors = [free_port() for _ in range(NODES)]
+        for at, port in enumerate(monitors):
+            start("node", table, "--name", f"n{at}", "--shard", f"{at}/{NODES}", "--monitor", port)
+        for port in monitors:
+            wait_for(f"http://127.0.0.1:{port}/health")
+        start("gateway", "--listen", plain, "--cache", 0)
+        start("gateway", "--listen", usual)
+        for port in plain, usual:
+            ready = f"http://127.0.0.1:{port}/ready"
+            while json.loads(wait_for(ready, f'"hosts": {NODES}'))["settled"] < SETTLED_SHARE:
+                time.sleep(0.5)
+
+        async def measure() -> None:
+            row, seconds = Load(ratings.users, servers).row, arguments.seconds
+
+            def applying() -> Awaitable[None]:
+                return asyncio.to_thread(apply_and_see, new, table, monitors)
+
+            await row("No cache", plain, PAUSE_S, asyncio.sleep(seconds))
+            await row("No cache", plain, 0, asyncio.sleep(seconds))
+            await row("Empty cache, filling", usual, 0, asyncio.sleep(6 * seconds))
+            # By default this lasts until what was cached first has begun to expire.
+            await row("After that", usual, 0, asyncio.sleep(9 * seconds))
+            await row("While a table is applied", usual, 0, applying())
+
+        print(f"{len(ratings.users):,} users, {CLIENTS} clients. Target: 100 ms, and no errors.\n")
+        print("| Gateway | Pause | Requests | A second | Median | 99th percentile | Errors | CPU |")
+        print("|---|--:|--:|--:|--:|--:|--:|--:|")
+        asyncio.run(measure())
+
+
+if __name__ == "__main__":
+    main()
