@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from gossipknn.core.limits import MAX_K, MAX_NAME_LENGTH
+from gossipknn.core.limits import MAX_K, MAX_NAME_LENGTH, MAX_RATING
 
 MAX_RECOMMENDATIONS = 1_000
 MAX_NAMES = 400  # In one question, so that it and its answer fit in a packet.
@@ -106,7 +106,7 @@ class Sample(Question, frozen=True):
 
 class Probe(Struct, frozen=True):
     address: str
-    ratings: dict[str, float]
+    ratings: dict[str, Annotated[float, Meta(ge=-MAX_RATING, le=MAX_RATING)]]
     neighbors: Annotated[list[str], Meta(max_length=MAX_K)]  # Their addresses.
 
 
