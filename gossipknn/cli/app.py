@@ -37,9 +37,9 @@ def _root() -> None:
     """Recommendations with no central database: peers gossip their way to their nearest peers."""
 
 
-def main() -> None:
+def main(commands: typer.Typer = app, name: str = "gossipknn") -> None:
     try:
-        app(prog_name="gossipknn")
+        commands(prog_name=name)
     except (InputError, NetworkError, OSError) as error:
         notice(f"error: {error}")
         sys.exit(2)

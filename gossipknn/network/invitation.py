@@ -14,7 +14,7 @@ SUFFIX = ".invitation"
 MAX_BYTES = 1_000_000  # Room for a whole bundle of certificates.
 
 
-class Invitation(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+class Invitation(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     name: str
     urls: list[str]
     network: str = DEFAULT_NETWORK

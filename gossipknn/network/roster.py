@@ -23,6 +23,7 @@ class Roster(msgspec.Struct, forbid_unknown_fields=True):
     urls: list[str]
     network: str = DEFAULT_NETWORK
     hosted: bool = False  # The broker is someone else's, with a certificate of its own.
+    trusted: str | None = None  # For a hosted broker: PEM, in place of the system's authorities.
     settings: dict[str, int | str] = {}
     passwords: dict[str, str] = {}
     # Kept after one is revoked, as the invitations that are out still name it.
@@ -101,17 +102,17 @@ class NetworkFolder:
         """Save the roster, and bring every other file into line with it."""
         access = Access(tuple(roster.urls), roster.network)
         require_tls(access)
-        _write_private(self.path / ".gitignore", "*\n")
+        write_private(self.path / ".gitignore", "*\n")
         hostnames = sorted({*OWN_MACHINE, *(one.hostname for one in access.endpoints)})
         if not roster.hosted and roster.certified != hostnames:
             self._certify(hostnames)
             roster.certified = hostnames
-        _write_private(self.roster_file, msgspec.json.format(msgspec.json.encode(roster)).decode())
+        write_private(self.roster_file, msgspec.json.format(msgspec.json.encode(roster)).decode())
         self._write_invitations(roster)
         network, passwords = roster.network, roster.passwords
-        _write_private(self.mosquitto_passwords, permissions.mosquitto_passwords(passwords))
-        _write_private(self.mosquitto_access_list, permissions.mosquitto_access_list(network))
-        _write_private(self.nats_authorization, permissions.nats_authorization(network, passwords))
+        write_private(self.mosquitto_passwords, permissions.mosquitto_passwords(passwords))
+        write_private(self.mosquitto_access_list, permissions.mosquitto_access_list(network))
+        write_private(self.nats_authorization, permissions.nats_authorization(network, passwords))
 
     def _certify(self, hostnames: list[str]) -> None:
         from gossipknn.network.certificates import Credential, broker_credential, new_authority
@@ -125,13 +126,13 @@ class NetworkFolder:
         broker = broker_credential(authority, hostnames)
         texts = authority.key, authority.certificate, broker.key, broker.certificate
         for path, text in zip(paths, texts, strict=True):
-            _write_private(path, text)
+            write_private(path, text)
 
     def _write_invitations(self, roster: Roster) -> None:
         for path in self.path.glob(f"invitations/*{SUFFIX}"):
             if path.stem not in roster.passwords:
                 path.unlink()
-        certificate = None if roster.hosted else self.authority.read_text()
+        certificate = roster.trusted if roster.hosted else self.authority.read_text()
         for name, password in roster.passwords.items():
             invitation = Invitation(
                 name=name,
@@ -142,10 +143,10 @@ class NetworkFolder:
                 settings=roster.settings,
                 certificate=certificate,
             )
-            _write_private(self.invitation(name), invitation.text())
+            write_private(self.invitation(name), invitation.text())
 
 
-def _write_private(path: Path, text: str) -> None:
+def write_private(path: Path, text: str) -> None:
     """Whole or not at all, and with mode 600 from its first byte."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:

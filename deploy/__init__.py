@@ -1,0 +1,1 @@
+"""Deploying a network across machines, over SSH: see docs/deploying.md."""

@@ -1,0 +1,145 @@
+"""All that the machines should have, worked out on the operator's machine."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+
+from deploy.inventory import Inventory
+from deploy.release import Platform, digest_of, libraries, wheel
+from deploy.services import DIALECT, PREFIX, TEMPLATES, Service
+from deploy.shards import shard_files, titles_file
+from gossipknn.core.settings import Settings
+from gossipknn.data.dataset import Dataset
+from gossipknn.data.load import load
+from gossipknn.data.titles import item_naming
+from gossipknn.errors import InputError
+from gossipknn.network.roster import NetworkFolder
+from gossipknn.operating import table
+
+OPERATOR = "operator"
+HOST_USER, BROKER_USER = "gossipknn", "gossipknn-broker"
+PROGRAMS, SECRETS = "/opt/gossipknn", "/etc/gossipknn"
+SHARDS, CACHE = "/var/lib/gossipknn", "/var/cache/gossipknn"
+BROKER_FILES, BROKER_STORE = "/etc/gossipknn-broker", "/var/cache/gossipknn-broker"
+BROKER_SERVICE, HOST_SERVICE = f"{PREFIX}broker", f"{PREFIX}host-"
+BROKER_PROGRAMS = {"mosquitto": "mosquitto", "nats": "nats-server"}  # Also Debian's packages.
+AWAIT_HOSTS = Path(__file__).with_name("await_hosts.py").read_bytes()
+
+
+@dataclass(frozen=True)
+class Release:
+    """The wheel, installed for one platform."""
+
+    platform: Platform
+
+    @property
+    def libraries(self) -> str:
+        return f"{PROGRAMS}/libraries-{libraries(self.platform).stem}"
+
+    @property
+    def path(self) -> str:
+        return f"{PROGRAMS}/{self._name}"
+
+    @property
+    def python(self) -> str:
+        return f"{self.path}/bin/python -P"
+
+    @property
+    def cache(self) -> str:
+        return f"{CACHE}/{self._name}"
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """Hosts cannot write where the code is, so what they compile goes elsewhere."""
+        return {"NUMBA_CACHE_DIR": self.cache, "PYTHONPYCACHEPREFIX": f"{self.cache}/bytecode"}
+
+    @property
+    def _name(self) -> str:
+        return f"release-{digest_of(wheel(), AWAIT_HOSTS, self.libraries)}"
+
+
+class Plan:
+    def __init__(self, inventory: Inventory, folder: NetworkFolder, allow_shrink: bool) -> None:
+        self.inventory, self.folder = inventory, folder
+        Settings().changed(inventory.settings)  # A slip is reported before a long read.
+        dataset = load(inventory.ratings, inventory.columns)
+        self._outline_file = folder.path / "table-outline.npz"
+        self._check_whole(dataset, allow_shrink)
+        self.notices, self._outline = dataset.notices, table.Outline.of(dataset.ratings)
+        self.shards = shard_files(dataset.ratings, inventory.hosts)
+        self.titles = titles_file(dataset.catalog)
+        self.settings = Settings(naming=item_naming(dataset.catalog)).changed(inventory.settings)
+
+    def write_folder(self, renew_operator: bool) -> list[str]:
+        """Give each host a login, and revoke those of hosts that are gone. Returns what changed."""
+        inventory = self.inventory
+        roster = self.folder.read_or_begin(inventory.urls)
+        before = dict(roster.passwords)
+        roster.network, roster.hosted = inventory.network, not inventory.broker_machines
+        roster.trusted = Path(inventory.broker_ca).read_text() if inventory.broker_ca else None
+        roster.settings = asdict(self.settings)
+        kept = {*inventory.hosts} if renew_operator else {*inventory.hosts, OPERATOR}
+        roster.revoke(before.keys() - kept)
+        roster.invite(inventory.hosts)
+        roster.invite([OPERATOR], as_operators=True)
+        self.folder.write(roster)
+        np.savez(self._outline_file, **self._outline._asdict())
+        return sorted({name for name, _ in before.items() ^ roster.passwords.items()})
+
+    def host_service(self, machine: str, host: str, release: Release) -> Service:
+        command = (
+            f"{release.python} -m gossipknn node {SHARDS}/{host}"
+            f" --broker {invitation_path(host)} --set naming={self.settings.naming}"
+        )
+        if first_port := self.inventory.monitor_port:
+            command += f" --monitor {first_port + self.inventory.hosts_on(machine).index(host)}"
+        environment = release.environment | {DIALECT: self.dialect}
+        service = Service(HOST_SERVICE + host, HOST_USER, command, environment, CACHE)
+        return service.reading(self.folder.invitation(host).read_bytes())
+
+    @property
+    def dialect(self) -> str:
+        return digest_of(self.inventory.network, str(self.settings.fingerprint))
+
+    def broker_files(self, machine: str) -> dict[str, bytes]:
+        """By name: those that the broker reads only when it starts."""
+        inventory, folder = self.inventory, self.folder
+        route_port = inventory.broker_port + 1
+        config = TEMPLATES.get_template(f"{inventory.broker}.conf.j2").render(
+            name=machine,
+            folder=BROKER_FILES,
+            store=BROKER_STORE,
+            interface="",
+            port=inventory.broker_port,
+            route_port=route_port,
+            routes=inventory.broker_urls("nats", route_port),
+        )
+        paths = folder.authority, folder.certificate, folder.key, folder.mosquitto_access_list
+        return {"broker.conf": config.encode()} | {path.name: path.read_bytes() for path in paths}
+
+    @property
+    def broker_logins(self) -> Path:
+        """The file that the broker reads again on SIGHUP."""
+        is_nats = self.inventory.broker == "nats"
+        return self.folder.nats_authorization if is_nats else self.folder.mosquitto_passwords
+
+    def broker_service(self, machine: str, program: str) -> Service:
+        command = f"{program} -c {BROKER_FILES}/broker.conf"
+        service = Service(BROKER_SERVICE, BROKER_USER, command, {}, BROKER_STORE)
+        return service.reading(*self.broker_files(machine).values())
+
+    def _check_whole(self, dataset: Dataset, allow_shrink: bool) -> None:
+        try:
+            if (source := Path(self.inventory.ratings)).exists():
+                table.check_ending(table.table_file(source))
+            if self._outline_file.exists() and not allow_shrink:
+                with np.load(self._outline_file) as last:
+                    table.check_size(table.Outline(**last), dataset.ratings)
+        except InputError as error:
+            cause = str(error).replace("`gossipknn apply --allow-shrink`", "--allow-shrink")
+            raise InputError(f"{self.inventory.ratings} was not deployed: {cause}") from None
+
+
+def invitation_path(login: str) -> str:
+    return f"{SECRETS}/{login}.invitation"

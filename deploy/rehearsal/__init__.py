@@ -1,0 +1,1 @@
+"""The real deployment, run against machines that exist only in namespaces."""

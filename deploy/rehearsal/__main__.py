@@ -1,0 +1,42 @@
+"""`deploy/rehearse`."""
+
+import subprocess
+from typing import Annotated
+
+import typer
+
+from deploy.rehearsal import machines
+from deploy.release import PLATFORM_QUERY, Platform, libraries, wheel
+from gossipknn.cli import options
+from gossipknn.cli.app import main
+from gossipknn.data.sources import locate
+from gossipknn.network.loop import run, until_interrupted
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.command()
+def rehearse(
+    source: options.Source = "generated:1000",
+    faults: Annotated[
+        bool, typer.Option("--faults", help="Also partition, upgrade, add and lose machines.")
+    ] = False,
+    nats: Annotated[bool, typer.Option("--nats", help="A NATS cluster, not Mosquitto.")] = False,
+) -> None:
+    """Deploy to four machines that exist only in namespaces, and measure the recall."""
+    machines.check_requirements()
+    if not machines.is_isolated():
+        # All that needs the internet comes first.
+        locate(source)
+        wheel()
+        answer = subprocess.check_output(["/usr/bin/python3", "-c", PLATFORM_QUERY], text=True)
+        libraries(Platform.parse(answer, "this machine"))
+        machines.run_isolated()
+
+    from deploy.rehearsal.script import Rehearsal
+
+    if run(until_interrupted(Rehearsal(source, nats).run(faults))):
+        raise typer.Abort
+
+
+main(app, "deploy/rehearse")

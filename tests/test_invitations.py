@@ -1,0 +1,162 @@
+"""Making a secure network, inviting to it, and reading invitations."""
+
+import json
+import os
+import stat
+import subprocess
+
+import pytest
+from conftest import is_listening, run_command, wait_until
+from secure_brokers import new_network
+
+from gossipknn.cli.broker import _url_of
+from gossipknn.cli.reaching import access_from, example_query
+from gossipknn.errors import InputError
+from gossipknn.network.broker import free_port
+from gossipknn.network.invitation import read_invitation
+from gossipknn.network.roster import NetworkFolder
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return new_network(tmp_path / "club", ["ann", "bob"], [8883])
+
+
+def test_an_invitation_is_all_that_a_node_and_a_query_need(tmp_path, start_command):
+    port, club = free_port(), NetworkFolder(tmp_path / "club")
+    options = "--invite", "ann,bob", "--metric", "jaccard", "--listen", "127.0.0.1"
+    start_command("broker", club.path, "--address", f"127.0.0.1:{port}", *options)
+    wait_until(lambda: is_listening(port))
+    for name, films in ("ann", "heat up"), ("bob", "heat up jaws alien"):
+        table = tmp_path / f"{name}.csv"
+        table.write_text("user,item,rating\n" + "".join(f"{name},{f},5\n" for f in films.split()))
+        start_command("node", table, "--broker", club.invitation(name))
+
+    def ask(command, peer):
+        return run_command(command, peer, "--broker", club.invitation("ann"), "--json")
+
+    found = wait_until(lambda: json.loads(ask("neighbors", "ann").stdout or "{}").get("neighbors"))
+    assert [(one["name"], one["similarity"]) for one in found] == [("bob", 0.5)]
+    refused = ask("recommend", "bob")
+    assert (refused.returncode, refused.stdout) == (2, "")
+    assert "ann may not ask" in refused.stderr
+
+
+@pytest.mark.parametrize("option", ["--listen", "--address"])
+def test_the_broker_serves_no_other_address_without_tls_and_logins(option):
+    done = run_command("broker", option, "127.0.0.2", "--port", "0")
+    assert done.returncode == 2
+    assert "needs TLS and logins" in done.stderr
+
+
+@pytest.mark.skipif(os.name != "posix", reason="modes are POSIX's")
+def test_secrets_are_private_and_kept_out_of_git(folder):
+    for path in folder.path, *folder.path.rglob("*"):
+        assert stat.S_IMODE(path.stat().st_mode) == (0o700 if path.is_dir() else 0o600)
+    git = ["git", "-C", folder.path.parent]
+    subprocess.run([*git, "init", "--quiet"], check=True)
+    assert not subprocess.check_output([*git, "status", "--porcelain"])
+    access = read_invitation(folder.invitation("ann"))
+    assert access.password not in f"{access} {example_query('ann', access)}"
+
+
+def test_writing_again_changes_nothing_and_a_new_address_keeps_the_logins(folder):
+    def contents():
+        return {path.name: path.read_bytes() for path in folder.path.rglob("*.*")}
+
+    before, roster = contents(), folder.read()
+    roster.invite(["ann"])
+    folder.write(roster)
+    assert contents() == before
+    folder.write(folder.read_or_begin(["mqtts://club.example"]))
+    changed = {name for name, content in contents().items() if content != before[name]}
+    assert changed == {
+        "roster.json",
+        "broker.pem",
+        "broker.key",
+        "ann.invitation",
+        "bob.invitation",
+    }
+    assert folder.read().passwords == roster.passwords
+
+
+@pytest.mark.parametrize("name", ["", "all", "meet-3", "../x", "a+b", "Zoë", "x" * 65, "Ann"])
+def test_a_name_that_would_be_unsafe_or_confused_is_refused(folder, name):
+    with pytest.raises(InputError, match="member"):
+        folder.read().invite([name])
+
+
+def test_a_revoked_operators_name_is_not_given_to_a_member(folder):
+    roster = folder.read()
+    roster.invite(["boss"], as_operators=True)
+    roster.revoke(["boss"])
+    with pytest.raises(InputError, match="still trust"):
+        roster.invite(["boss"])
+    with pytest.raises(InputError, match="the members are ann, bob"):
+        roster.revoke(["boss"])
+
+
+def test_a_folder_with_other_files_is_left_alone(tmp_path):
+    (tmp_path / ".gitignore").write_text("mine")
+    with pytest.raises(InputError, match="holds other files"):
+        NetworkFolder(tmp_path).read_or_begin(["mqtts://club.example"])
+
+
+def test_a_hosted_broker_is_trusted_as_the_system_trusts_it(tmp_path):
+    url = "wss://broker.example/mqtt"
+    assert run_command("invite", tmp_path, "ann", "--hosted", url).returncode == 0
+    access = read_invitation(NetworkFolder(tmp_path).invitation("ann"))
+    assert (access.urls, access.username, access.certificate) == ((url,), "ann", None)
+
+
+@pytest.mark.parametrize(
+    ("address", "port", "url"),
+    [
+        ("Club.Example", None, "mqtts://club.example:8883"),
+        ("club.example", 9000, "mqtts://club.example:9000"),
+        ("club.example:443", 9000, "mqtts://club.example:443"),
+        ("2001:db8::1", None, "mqtts://[2001:db8::1]:8883"),
+    ],
+)
+def test_an_address_becomes_a_url(address, port, url):
+    assert _url_of(address, port) == url
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_an_invitation_survives_being_saved_again(folder, encoding):
+    path = folder.invitation("ann")
+    before = read_invitation(path)
+    path.write_text(path.read_text(), encoding=encoding, newline="\r\n")
+    assert read_invitation(path) == before
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("}", "", "damaged"),
+        ('"password"', '"pasword"', "pasword"),
+        ("BEGIN CERTIFICATE-----\\n", "BEGIN CERTIFICATE-----\\nx", "damaged"),
+        ("mqtts:", "mqtt:", "would show the password"),
+        ('"ann"', '"a/b"', "cannot name a host"),
+    ],
+)
+def test_a_damaged_invitation_is_explained(folder, old, new, cause):
+    path = folder.invitation("ann")
+    path.write_text(path.read_text().replace(old, new))
+    with pytest.raises(InputError, match=cause):
+        read_invitation(path)
+
+
+def test_the_broker_option_takes_urls_an_invitation_or_both(folder):
+    file = str(folder.invitation("ann"))
+    assert access_from(["a:1, b:2", "mqtt://c"], None).urls == ("a:1", "b:2", "mqtt://c")
+    both = access_from([file, "mqtts://localhost"], None)
+    assert (both.name, both.urls) == ("ann", ("mqtts://localhost",))
+    for brokers, network, cause in (
+        (["absent.invitation"], None, "no invitation at"),
+        ([file, "mqtt://localhost"], None, "would show the password"),
+        ([file, file], None, "one invitation"),
+        ([file], "other", "leave out --network"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            access_from(brokers, network)
