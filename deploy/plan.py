@@ -9,6 +9,7 @@ from deploy.inventory import Inventory
 from deploy.release import Platform, digest_of, libraries, wheel
 from deploy.services import DIALECT, PREFIX, TEMPLATES, Service
 from deploy.shards import shard_files, titles_file
+from gossipknn.core.addresses import is_topic_level
 from gossipknn.core.settings import Settings
 from gossipknn.data.dataset import Dataset
 from gossipknn.data.load import load
@@ -62,7 +63,9 @@ class Release:
 class Plan:
     def __init__(self, inventory: Inventory, folder: NetworkFolder, allow_shrink: bool) -> None:
         self.inventory, self.folder = inventory, folder
-        Settings().changed(inventory.settings)  # A slip is reported before a long read.
+        # A slip is reported before a long read.
+        if not is_topic_level(Settings().changed(inventory.settings).naming):
+            raise InputError("the setting naming must be letters, digits, - and _")
         dataset = load(inventory.ratings, inventory.columns)
         self._outline_file = folder.path / "table-outline.npz"
         self._check_whole(dataset, allow_shrink)

@@ -1,19 +1,12 @@
 """Brokers with TLS, logins and the access list, set up from the deployment's own templates."""
 
 import getpass
-from pathlib import Path
 
 from conftest import GOSSIPKNN, BrokerProgram, system_program
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from gossipknn.network.broker import LOOPBACK, free_port
+from deploy.rehearsal.loopback import broker_config, nats_configs
+from gossipknn.network.broker import LOOPBACK
 from gossipknn.network.roster import NetworkFolder, Roster
-
-TEMPLATES = Environment(
-    loader=FileSystemLoader(Path(__file__).parents[1] / "deploy" / "templates"),
-    undefined=StrictUndefined,
-    keep_trailing_newline=True,
-)
 
 
 def new_network(path, members, ports, operators=()):
@@ -29,31 +22,16 @@ def embedded(folder, port):
 
 
 def mosquitto(folder, port, listener_options=""):
-    config = _config("mosquitto", folder, port)
+    config = broker_config("mosquitto", folder, port)
     # Started by root, it would change to a user that cannot read the keys.
     config.write_text(f"{config.read_text()}{listener_options}\nuser {getpass.getuser()}\n")
     return BrokerProgram([system_program("mosquitto"), "-c", config], port)
 
 
-def nats(folder, port, route_port=None, route_ports=()):
-    config = _config(
-        "nats",
-        folder,
-        port,
-        name=f"nats-{port}",
-        store=folder.path / f"store-{port}",
-        route_port=route_port,
-        routes=[f"nats://{LOOPBACK}:{other}" for other in route_ports],
-    )
-    return BrokerProgram([system_program("nats-server"), "-c", config], port)
+def nats(folder, port):
+    return nats_cluster(folder, [port])[0]
 
 
 def nats_cluster(folder, ports):
-    route_ports = [free_port() for _ in ports]
-    return [nats(folder, *pair, route_ports) for pair in zip(ports, route_ports, strict=True)]
-
-
-def _config(kind, folder, port, **values):
-    path, template = folder.path / f"{kind}-{port}.conf", TEMPLATES.get_template(f"{kind}.conf.j2")
-    path.write_text(template.render(folder=folder.path, port=port, interface=LOOPBACK, **values))
-    return path
+    program, configs = system_program("nats-server"), nats_configs(folder, ports)
+    return [BrokerProgram([program, "-c", configs[port]], port) for port in ports]

@@ -1,0 +1,43 @@
+"""Hosts outlive the node of a NATS cluster that they were connected to."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+
+from conftest import eventually, running_node
+from secure_brokers import nats_cluster, new_network
+
+from gossipknn.core.ratings import Ratings
+from gossipknn.network.broker import free_port
+from gossipknn.network.connection import Connection
+from gossipknn.network.invitation import read_invitation
+
+
+async def await_broker(access):
+    async with Connection(access, access.name, lambda _: None, patient=True) as connection:
+        await eventually(connection.is_up.is_set)
+
+
+async def test_a_host_moves_to_another_node_and_gossip_goes_on(tmp_path, monkeypatch):
+    monkeypatch.setattr("random.sample", lambda endpoints, _: endpoints)  # The first is preferred.
+    ports = [free_port() for _ in range(3)]
+    folder = new_network(tmp_path, ["ann", "bob"], ports)
+    ann, bob = (read_invitation(folder.invitation(name)) for name in ("ann", "bob"))
+    bob = replace(bob, urls=bob.urls[::-1])
+
+    def what_bob_holds():
+        held = bobs.host.neighborhood("bob").profiles
+        return [held.profile(row) for row in range(1, len(held.users))]
+
+    with ExitStack() as stack:
+        brokers = [stack.enter_context(broker) for broker in nats_cluster(folder, ports)]
+        for access in ann, bob:
+            await await_broker(replace(access, urls=access.urls[:1]))
+        async with (
+            running_node("ann", ann, Ratings.from_profiles({"ann": {"heat": 5}})) as anns,
+            running_node("bob", bob, Ratings.from_profiles({"bob": {"heat": 4}})) as bobs,
+        ):
+            await eventually(lambda: what_bob_holds() == [{"heat": 5}])
+            brokers[0].kill()
+            await anns.put(Ratings.from_profiles({"ann": {"heat": 5, "jaws": 3}}))
+            await eventually(lambda: anns.driver.connection.counts["connections"] > 1)
+            await eventually(lambda: what_bob_holds() == [{"heat": 5, "jaws": 3}])
