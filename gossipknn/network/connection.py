@@ -28,6 +28,8 @@ KEEP_ALIVE_S = 15
 FIRST_BACKOFF_S, LONGEST_BACKOFF_S = 0.2, 5.0
 MAX_UNSENT_BYTES = 256_000_000  # Several rounds of a host with 100,000 peers.
 
+_REFUSED = "it refused the login"
+
 
 class Packet(NamedTuple):
     sender: str
@@ -175,9 +177,12 @@ class Connection:
             self._all_sent.set()
 
     def _note_problem(self, endpoint: Endpoint, error: BaseException) -> None:
+        cause = _explained(error)
         if not self.problem:
             log.warning("%s lost the broker at %s, and will keep trying", self.name, endpoint)
-        self.problem = f"cannot use the broker at {endpoint}: {_explained(error)}"
+        elif cause == _REFUSED and self.counts["connections"] and _REFUSED not in self.problem:
+            log.error("the broker now refuses %s's login: ask for a new invitation", self.name)
+        self.problem = f"cannot use the broker at {endpoint}: {cause}"
 
 
 def _new_client(
@@ -222,7 +227,7 @@ def _explained(error: BaseException) -> str:
     if "CERTIFICATE_VERIFY_FAILED" in text:
         return f"its certificate is not trusted ({text})"
     if "Not authorized" in text or "Bad user name" in text:
-        return "it refused the login"
+        return _REFUSED
     if "refused" in text:
         return "nothing listens there. Start one with `gossipknn broker`, or check the URL"
     return text
