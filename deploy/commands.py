@@ -70,6 +70,7 @@ def up(path: File, allow_shrink: AllowShrink = False, erase_ratings: EraseRating
     fleet.run("Stopping hosts that are not wanted", steps.stop_unwanted, targets)
     fleet.run("Setting up the broker", steps.set_up_broker, targets, in_turn=True)
     fleet.run("Sending logins and shards", steps.send_shards, targets)
+    fleet.run("Compiling kernels", steps.compile_kernels, targets)
     fleet.run("Starting hosts", steps.start_hosts, targets)
     fleet.run("Waiting for them to settle", steps.await_hosts, targets, only_looks=True)
     fleet.run("Upgrading hosts, one at a time", steps.upgrade_hosts, targets, in_turn=True)

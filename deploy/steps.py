@@ -31,8 +31,9 @@ from gossipknn.core.host import SETTLED_SHARE
 LAUNCHER = "/usr/local/bin/gossipknn"
 MARK = f"{SECRETS}/deployment"  # Says whose machine it is, so that no other takes it over.
 _WARM_UP = (
-    "import gossipknn.cli.app, gossipknn.operating.serving, gossipknn.core.warming as warming;"
-    " warming.load_kernels()"
+    "import sys, gossipknn.cli.app, gossipknn.operating.serving;"
+    " from gossipknn.core.warming import load_kernels; from gossipknn.data.load import load;"
+    " load_kernels(); load(sys.argv[1])"
 )
 
 
@@ -69,7 +70,7 @@ class Target(NamedTuple):
 
 
 def install(target: Target) -> Commands:
-    """Beside the release that is running, with its kernels compiled before any host stops."""
+    """Beside the release that is running."""
     release = target.release
     yield from _user(HOST_USER, SECRETS, SHARDS, CACHE)
     yield from remote.file(MARK, target.mark.encode(), "root")
@@ -89,8 +90,6 @@ def install(target: Target) -> Commands:
             f" && python3 -m zipfile --extract $upload {packages}"
             f" && echo {release.libraries} >{packages}/libraries.pth",
         )
-        if target.hosts:
-            yield target.as_host_user(f"-c '{_WARM_UP}'")
         yield from remote.file(last_file, AWAIT_HOSTS, "root", 0o644)
     launcher = f'#!/bin/sh\nexec {release.python} -m gossipknn "$@"\n'
     yield from remote.file(LAUNCHER, launcher.encode(), "root", 0o755)
@@ -154,6 +153,14 @@ def send_shards(target: Target) -> Commands:
             )
             yield f"{apply} && rm {incoming}"
     yield from remote.keep_only(SHARDS, [f"{SHARDS}/{name}" for name in target.hosts])
+
+
+def compile_kernels(target: Target) -> Commands:
+    """Once for the machine, and before an upgrade stops any host."""
+    done = f"{target.release.cache}/compiled"
+    if target.hosts and not remote.holds(f"test -f {done}"):
+        warm_up = target.as_host_user(f"-c '{_WARM_UP}' {SHARDS}/{min(target.hosts)}")
+        yield f"{warm_up} && touch {done}"
 
 
 def start_hosts(target: Target) -> Commands:

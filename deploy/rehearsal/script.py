@@ -36,7 +36,7 @@ FOLDER = NetworkFolder(SCRATCH / "network.secrets")
 
 class Rehearsal:
     def __init__(self, source: str, nats: bool) -> None:
-        self._started = time.monotonic()
+        self._started, self._failures = time.monotonic(), 0
         self._source = str(Path(source).resolve()) if Path(source).exists() else source
         self._ratings, self._broker = load(source).ratings, "nats" if nats else "mosquitto"
         self._hosts = {"alpha": 2, "beta": 2, "gamma": 2, "delta": 0}
@@ -57,10 +57,14 @@ class Rehearsal:
                 await self._partition(everyone)
                 await self._upgrade(everyone)
                 await self._add_and_lose(everyone)
+            if self._failures:
+                notice(self._machines.logs())
             await self._check_teardown()
         except NetworkError:
             notice(self._machines.logs())
             raise
+        if self._failures:
+            raise NetworkError(f"{self._failures} of the rehearsal's checks failed")
         say(f"recall {recall:.4f}")
 
     def _check_query(self) -> None:
@@ -177,9 +181,8 @@ class Rehearsal:
         return recall
 
     def _expect(self, claim: str, holds: bool) -> None:
-        if not holds:
-            raise NetworkError(f"the rehearsal failed at: {claim}")
-        self._report(f"ok: {claim}")
+        self._failures += not holds
+        self._report(f"{'ok' if holds else 'FAILED'}: {claim}")
 
     def _report(self, text: str) -> None:
         say(f"{time.monotonic() - self._started:4.0f} s  {text}")
