@@ -16,6 +16,7 @@ _PENALTY = 2.0
 # As if everyone had also loved this many of the same films. That is nothing to a long profile, but
 # leans a short one toward what is popular, which one or two ratings cannot beat.
 _COMMON_GROUND = 4.0
+_FEW_RATINGS = 10  # For a person with fewer, the common ground grows in proportion.
 # Added to each profile's squared length, as a share of the mean. At 0, a stranger with a single
 # rating would speak as loudly as a neighbor with a hundred.
 _SOFTENING = 0.5
@@ -25,13 +26,14 @@ def blend_weights(table: Table) -> Floats:
     """How much each row's levels count for the person in row 0, whose own weight is 0."""
     profiles = table.matrix(table.levels)
     transposed = profiles.T
-    masses = table.sum_by_row(table.levels**2) + _COMMON_GROUND
+    common = _COMMON_GROUND * max(1, _FEW_RATINGS / max(table.lengths[0], 1))
+    masses = table.sum_by_row(table.levels**2) + common
     scaling: Floats = np.sqrt((1 + _SOFTENING) / (masses + _SOFTENING * masses.mean()))
     own = np.zeros(len(masses))
     own[0], scaling[0] = scaling[0], 0
 
     def likeness_to(blend: Floats) -> Floats:
-        overlaps: Floats = profiles @ (transposed @ blend) + _COMMON_GROUND * blend.sum()
+        overlaps: Floats = profiles @ (transposed @ blend) + common * blend.sum()
         return scaling * overlaps
 
     # Conjugate gradients take about ten passes over the ratings. The profiles' Gram matrix would
