@@ -1,6 +1,8 @@
+import doctest
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -16,6 +18,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsTransformer, Neare
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import gossipknn
 from gossipknn import Condenser, InputError, NeighborClassifier, NeighborTransformer, condense
 from gossipknn.core.settings import Metric
 
@@ -227,3 +230,12 @@ from gossipknn import NeighborClassifier
     ended = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert ended.stdout.strip() == "True"
     assert "install the `learn` extra" in ended.stderr.splitlines()[-1]
+
+
+def test_the_learning_page_runs_and_uses_every_estimator():
+    text = (Path(__file__).parents[1] / "docs" / "learning.md").read_text("utf-8")
+    page = doctest.DocTestParser().get_doctest(text.replace("```", ""), {}, "learning.md", None, 0)
+    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    assert doctest.DocTestRunner(optionflags=flags).run(page).failed == 0
+    code = "".join(example.source for example in page.examples)
+    assert [name for name in gossipknn._EXTRAS if f"{name}(" not in code] == []

@@ -35,7 +35,7 @@ class NeighborClassifier(ClassifierMixin, NeighborEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         check_choice("weights", self.weights, "uniform", "balanced")
-        self.classes_, self._labels = self._learn_labeled_rows(X, y)
+        self._rows, self.classes_, self._labels = self._labeled_rows(X, y)
         sizes = np.bincount(self._labels)
         self._divisors = sizes if self.weights == "balanced" else np.ones_like(sizes)
         self.validation_curve_: NDArray[np.float64] | None = None

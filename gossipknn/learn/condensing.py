@@ -1,19 +1,21 @@
 """Hart's condensed nearest neighbors: a row is kept only if those kept so far misclassify it."""
 
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing, check_random_state, indexable
 
-from gossipknn.graph.best import Found
+from gossipknn.core.settings import Metric
 from gossipknn.graph.matrix import Matrix, search
 from gossipknn.learn.estimator import NeighborEstimator
 
 Rows = NDArray[np.intp]
 
-# Rows that share one search of the prototypes. Ranking them among themselves costs the cube of it.
-_BLOCK = 256
+# A block of rows shares one search of the new prototypes, so it grows with their number. Ranking
+# its rows among themselves costs the cube of its size, so it stops growing.
+_SMALLEST_BLOCK, _LARGEST_BLOCK = 64, 256
 
 
 def condense(
@@ -31,19 +33,9 @@ class Condenser(NeighborEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
-        _, labels = self._learn_labeled_rows(X, y)
+        rows, _, labels = self._labeled_rows(X, y)
         order = check_random_state(self.random_state).permutation(len(labels))
-        kept = order[np.unique(labels[order], return_index=True)[1]]  # One of each class.
-        while True:
-            guesses = labels[kept[self._nearest_kept(kept, self._rows).indices[:, 0]]]
-            guesses[kept] = labels[kept]  # An equal row of another class cannot be mended.
-            wrong = order[(guesses != labels)[order]]
-            if not len(wrong):
-                break
-            for first in range(0, len(wrong), _BLOCK):
-                kept = np.append(kept, self._needed(wrong[first : first + _BLOCK], kept, labels))
-        self.sample_indices_: Rows = kept
-        del self._rows  # Or a saved pipeline would hold all that it was meant to shed.
+        self.sample_indices_ = _Condensing(rows, labels, self.effective_metric_).prototypes(order)
         return self
 
     def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
@@ -51,26 +43,64 @@ class Condenser(NeighborEstimator):
         X, y = indexable(X, y)
         return _safe_indexing(X, kept), _safe_indexing(y, kept)
 
-    def _needed(self, block: Rows, kept: Rows, labels: Rows) -> Rows:
-        """The rows of a block that are misclassified in their turn, each a prototype from then."""
-        found = self._nearest_kept(kept, self._rows[block])
-        wrong = np.flatnonzero(labels[kept[found.indices[:, 0]]] != labels[block])
-        block, best = block[wrong], found.similarities[wrong, 0]
-        if len(block) < 2:
-            return block
-        among = search(self._rows[block], None, len(block) - 1, self.effective_metric_, unlike=True)
-        needed = np.ones(len(block), bool)
-        for turn, (others, similarities) in enumerate(zip(*among, strict=True)):
-            if needed[turn]:
-                won = (others > turn) & (similarities > best[others])
-                best[others[won]] = similarities[won]
-                needed[others[won]] = labels[block[others[won]]] != labels[block[turn]]
-        return block[needed]
-
-    def _nearest_kept(self, kept: Rows, queries: Matrix) -> Found:
-        return search(self._rows[kept], queries, 1, self.effective_metric_, unlike=True)
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags
+
+
+class _Guesses(NamedTuple):
+    """For some rows, the nearest prototype so far."""
+
+    labels: Rows
+    similarities: NDArray[np.float64]
+
+
+@dataclass(frozen=True, slots=True)
+class _Condensing:
+    rows: Matrix
+    labels: Rows
+    metric: Metric
+
+    def prototypes(self, order: Rows) -> Rows:
+        """Pass over the rows in this order until none is misclassified."""
+        guesses = _Guesses(np.full(len(order), -1), np.full(len(order), -np.inf))
+        passes = []
+        added = order[np.unique(self.labels[order], return_index=True)[1]]  # One of each class.
+        while len(added):
+            passes.append(added)
+            self._reconsider(guesses, self.rows, added)
+            # A prototype is done with, even if an equal row of another class came before it.
+            guesses.labels[added], guesses.similarities[added] = self.labels[added], np.inf
+            wrong = order[(guesses.labels != self.labels)[order]]
+            added = wrong[:0]
+            while len(wrong):
+                size = min(_SMALLEST_BLOCK + 2 * len(added), _LARGEST_BLOCK)
+                block, wrong = wrong[:size], wrong[size:]
+                latest = _Guesses(guesses.labels[block], guesses.similarities[block])
+                self._reconsider(latest, self.rows[block], added)
+                added = np.append(added, self._needed(block, latest))
+        return np.concatenate(passes)
+
+    def _reconsider(self, guesses: _Guesses, queries: Matrix, added: Rows) -> None:
+        """Only prototypes added since a guess was made can change it."""
+        if len(added):
+            indices, similarities = search(self.rows[added], queries, 1, self.metric, unlike=True)
+            won = similarities[:, 0] > guesses.similarities
+            guesses.labels[won] = self.labels[added[indices[won, 0]]]
+            guesses.similarities[won] = similarities[won, 0]
+
+    def _needed(self, block: Rows, guesses: _Guesses) -> Rows:
+        """The rows of a block that are misclassified in their turn, each a prototype from then."""
+        wrong = np.flatnonzero(guesses.labels != self.labels[block])
+        block, best = block[wrong], guesses.similarities[wrong]
+        if len(block) < 2:
+            return block
+        among = search(self.rows[block], None, len(block) - 1, self.metric, unlike=True)
+        labels, needed = self.labels[block], np.ones(len(block), bool)
+        for turn, (others, similarities) in enumerate(zip(*among, strict=True)):
+            if needed[turn]:
+                won = (others > turn) & (similarities > best[others])
+                rivals = others[won]
+                best[rivals], needed[rivals] = similarities[won], labels[rivals] != labels[turn]
+        return block[needed]

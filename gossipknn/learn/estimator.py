@@ -17,21 +17,21 @@ from gossipknn.graph.matrix import Matrix, checked_matrix, search
 
 class NeighborEstimator(BaseEstimator):
     metric: str
+    _rows: Matrix
 
-    def _learn_rows(self, X: Any) -> None:
-        self._keep(validate_data(self, X, accept_sparse="csr"))
+    def _training_rows(self, X: Any) -> Matrix:
+        return self._accept(validate_data(self, X, accept_sparse="csr"))
 
-    def _learn_labeled_rows(self, X: Any, y: Any) -> tuple[NDArray[Any], NDArray[np.intp]]:
-        """Returns the classes, and the place of each row's among them."""
+    def _labeled_rows(self, X: Any, y: Any) -> tuple[Matrix, NDArray[Any], NDArray[np.intp]]:
+        """The rows, the classes, and the place of each row's class among them."""
         X, y = validate_data(self, X, y, accept_sparse="csr")
         check_classification_targets(y)
-        self._keep(X)
-        return np.unique(y, return_inverse=True)
+        return self._accept(X), *np.unique(y, return_inverse=True)
 
-    def _keep(self, X: Any) -> None:
+    def _accept(self, X: Any) -> Matrix:
         self.effective_metric_ = Settings().changed({"metric": self.metric}).metric
-        self._rows = checked_matrix(X)
         self.n_samples_fit_: int = X.shape[0]
+        return checked_matrix(X)
 
     def _queries(self, X: Any) -> Matrix:
         check_is_fitted(self)

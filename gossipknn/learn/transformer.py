@@ -31,7 +31,7 @@ class NeighborTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Nei
     def fit(self, X: Any, y: object = None) -> Self:
         check_count("n_neighbors", self.n_neighbors)
         check_choice("mode", self.mode, "distance", "connectivity")
-        self._learn_rows(X)
+        self._rows = self._training_rows(X)
         self._n_features_out = self.n_samples_fit_
         return self
 

@@ -1,0 +1,1 @@
+"""Run one from the repository's root, such as `uv run python -m examples.boundaries`."""
