@@ -14,7 +14,7 @@ from gossipknn.core.addresses import name_in
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Metric, Settings
 from gossipknn.data.generate import generate
-from gossipknn.errors import NetworkError
+from gossipknn.errors import InputError, NetworkError
 from gossipknn.graph.recall import Truth
 from gossipknn.network import client, paging
 from gossipknn.network.access import Access
@@ -157,6 +157,15 @@ async def test_a_member_is_told_that_it_may_not_probe_or_export(mosquitto):
     assert "ann may not ask about bob's peers" in hers.why_no_recall
     assert list(her_export.missing) == ["bob"]
     assert whole.graph.neighbors("bob/me") == [("ann/me", pytest.approx(25 / 26))]
+
+
+def test_hosts_with_other_metrics_are_not_mixed():
+    def status_of(name, **settings):
+        return Node(name, Access(("mqtt://127.0.0.1:1",)), Settings(**settings)).status()
+
+    assert census.shared_settings([status_of("a", k=5), status_of("b", k=9)]).k == 9
+    with pytest.raises(InputError, match="a and b differ in their metric"):
+        census.shared_settings([status_of("a"), status_of("b", metric=Metric.JACCARD)])
 
 
 async def test_an_empty_network_is_an_error(mosquitto, monkeypatch):

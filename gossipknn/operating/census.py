@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Iterable
 from typing import TypeVar
 
+from gossipknn.core.settings import SHARED_SETTINGS, Settings
 from gossipknn.errors import InputError, NetworkError
 from gossipknn.network import questions
 from gossipknn.network.calling import Answer
@@ -23,6 +24,20 @@ async def hosts_of(client: Client) -> list[HostStatus]:
         f"no host of the network {client.access.network!r} answers: start one with"
         " `gossipknn node`, or check --broker and --network"
     )
+
+
+def shared_settings(hosts: list[HostStatus]) -> Settings:
+    """With the largest k. Similarities from hosts that differ otherwise must not be mixed."""
+    for name in SHARED_SETTINGS:
+        if other := next(
+            (h for h in hosts if h.settings.get(name) != hosts[0].settings.get(name)), None
+        ):
+            raise InputError(f"{hosts[0].host} and {other.host} differ in their {name}: stop one")
+    return max(map(settings_of, hosts), key=lambda settings: settings.k)
+
+
+def settings_of(host: HostStatus) -> Settings:
+    return Settings().changed({name: host.settings.get(name) for name in ("k", "metric")})
 
 
 async def latecomers(client: Client, names: Iterable[str]) -> list[HostStatus]:

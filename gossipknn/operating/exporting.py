@@ -15,7 +15,7 @@ from gossipknn.graph.graph import Graph
 from gossipknn.network import questions
 from gossipknn.network.client import Client
 from gossipknn.network.questions import Listing, Page
-from gossipknn.operating.census import all_of, demand, hosts_of, latecomers
+from gossipknn.operating.census import all_of, demand, hosts_of, latecomers, shared_settings
 
 HOSTS_AT_ONCE = 8  # Each sends a megabyte at a time, which the broker must queue.
 
@@ -40,16 +40,16 @@ async def export(client: Client) -> Export:
         except (InputError, NetworkError) as error:
             missing[host] = str(error)
 
-    hosts = await hosts_of(client)
-    k, metric = 0, Metric(str(hosts[0].settings["metric"]))
-    while hosts:
-        k = max(k, *(int(host.settings["k"]) for host in hosts))
-        await all_of(collect(host.host) for host in hosts)
+    hosts = unread = await hosts_of(client)
+    while unread:
+        settings = shared_settings(hosts)
+        await all_of(collect(host.host) for host in unread)
         unheard = edges.hosts() - {*whole, *missing}
-        hosts = await latecomers(client, unheard)
-        for name in unheard - {host.host for host in hosts}:
+        unread = await latecomers(client, unheard)
+        hosts = [*hosts, *unread]
+        for name in unheard - {host.host for host in unread}:
             missing[name] = f"{name} does not answer, though others have its peers as neighbors"
-    return Export(edges.graph(set(whole), k, metric), sorted(whole), missing)
+    return Export(edges.graph(set(whole), settings.k, settings.metric), sorted(whole), missing)
 
 
 async def _read_pages(client: Client, host: str, edges: "_Edges") -> None:

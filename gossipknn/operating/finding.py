@@ -129,7 +129,7 @@ class Finder:
         if home and not line:
             raise NetworkError(f"{home}, the host of {peer!r}, does not answer")
         self._homes.pop(peer, None)
-        raise UnknownPeer(f"no host has a peer named {peer!r}")
+        raise UnknownPeer(f"no host that answers has a peer named {peer!r}")
 
     async def _search(self, peer: str) -> list[Place]:
         asked = {line.version_of(peer): line for line in self._lines.values()}

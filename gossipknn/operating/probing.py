@@ -20,7 +20,7 @@ from gossipknn.network import questions
 from gossipknn.network.client import Client
 from gossipknn.network.paging import first_page
 from gossipknn.network.questions import MAX_NAMES, Comparison, HostStatus, Probe
-from gossipknn.operating.census import all_of, demand, latecomers
+from gossipknn.operating.census import all_of, demand, latecomers, settings_of, shared_settings
 
 _SIMILARITIES_PER_ANSWER = 20_000  # Of each kind, at up to 24 bytes each.
 _STANDARD_ERRORS = 1.96  # For 95% confidence.
@@ -36,6 +36,7 @@ class Estimate(NamedTuple):
 
 async def estimate_recall(client: Client, hosts: list[HostStatus], size: int) -> Estimate:
     """Raises InputError if any host refuses, and NetworkError if any stops answering."""
+    most_k = shared_settings(hosts).k
     # No profile leaves its host until all hosts have shown that they will take part.
     await all_of(
         demand(client, host.host, questions.Versions([]), dict[str, int]) for host in hosts
@@ -52,8 +53,8 @@ async def estimate_recall(client: Client, hosts: list[HostStatus], size: int) ->
     if late := await latecomers(client, mentioned - names):
         return await estimate_recall(client, [*hosts, *late], size)
 
-    k_of = {host.host: int(host.settings["k"]) for host in hosts}
-    answers = await all_of(_compare(client, name, probes, max(k_of.values())) for name in names)
+    k_of = {host.host: settings_of(host).k for host in hosts}
+    answers = await all_of(_compare(client, name, probes, most_k) for name in names)
     scores = [
         _score(comparisons, k_of[host_in(probe.address)])
         for probe, *comparisons in zip(probes, *answers, strict=True)

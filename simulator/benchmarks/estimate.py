@@ -41,7 +41,7 @@ async def measure(dataset: Dataset, rounds: int, tries: int) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("ratings", nargs="+", type=Path)
-    parser.add_argument("--rounds", nargs="+", type=int, default=[4, 7, 25])
+    parser.add_argument("--rounds", nargs="+", type=int, default=[7, 20])
     parser.add_argument("--tries", type=int, default=20)
     arguments = parser.parse_args()
     print(f"| Data | Round | True recall | Mean error | Worst error | Within {TARGET} |")
