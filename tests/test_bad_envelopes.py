@@ -67,7 +67,10 @@ def test_mutated_envelopes_leave_a_host_whole(seed):
         (forged(9, {}), "malformed"),
         (forged(ASK, {"x" * 600: 1}), "too large"),
         (forged(ASK, dict.fromkeys(map(str, range(100_001)), 1)), "too large"),
-        (forged(ASK, {}, fingerprint=Settings(metric=Metric.JACCARD).fingerprint), "other settings"),
+        (
+            forged(ASK, {}, fingerprint=Settings(metric=Metric.JACCARD).fingerprint),
+            "other settings",
+        ),
         (Envelope("evil", "host-0", b"\2abc"), "other version"),
         (Envelope("evil", "host-0", b"\1" + zstandard.compress(bytes(10**8))), "too large"),
     ],

@@ -10,6 +10,7 @@ from gossipknn.core.dice import draw
 from gossipknn.core.holding import bar_of, hold, lose, neighbor_count, position_of, search_afresh
 from gossipknn.core.kernel import kernel, subroutine
 from gossipknn.core.leads import rank_lead
+from gossipknn.core.liveness import VISITOR_PATIENCE
 from gossipknn.core.measures import similarity_of
 from gossipknn.core.messages import (
     ASK,
@@ -28,6 +29,8 @@ from gossipknn.core.messages import (
     add_lead,
     start_message,
 )
+from gossipknn.core.prefetching import prefetch, prefetch_ratings
+from gossipknn.core.profiles import Shelf
 from gossipknn.core.scoring import Lanes, clear, find_overlaps, spread
 from gossipknn.core.sending import (
     ask,
@@ -81,6 +84,7 @@ def hear(
         positions = inbox.order[inbox.offsets[row] : inbox.offsets[row + 1]]
         peer = peer_at(tables, row)
         marked = False
+        _fetch_ahead(world.shelf, inbox, row, stop)
         for position in positions:
             message = inbox.mail.messages[position]
             leads = inbox.mail.leads[message.leads_at : message.leads_at + message.lead_count]
@@ -103,12 +107,34 @@ def rescore(tables: Tables, world: World, lanes: Lanes, row: int, before: Record
     """Rank a copy of the entries that a peer held, now that its own profile has changed."""
     peer = peer_at(tables, row)
     peer.me.held_count = peer.me.lead_count = 0
-    for entry in before:
+    width = world.rules.width
+    for at, entry in enumerate(before):
         entry.similarity = _score(peer, world, lanes, entry.profile)
-        position = hold(peer, world.rules.width, entry.peer, entry.profile, entry.similarity)
-        peer.held[position] = entry
+        is_stale_visitor = at >= width and world.round - entry.heard > VISITOR_PATIENCE
+        if is_stale_visitor and entry.similarity > bar_of(peer, width):
+            # It may have died unnoticed, so it must answer before it is a neighbor.
+            peer.me.lead_count = rank_lead(
+                peer.leads, peer.me.lead_count, entry.peer, entry.similarity
+            )
+        else:
+            peer.held[hold(peer, width, entry.peer, entry.profile, entry.similarity)] = entry
     search_afresh(peer)
     clear(lanes)
+
+
+@subroutine
+def _fetch_ahead(shelf: Shelf, inbox: Inbox, row: int, stop: int) -> None:
+    """Each step needs the address that the one before it fetched, a row earlier."""
+    messages, order, offsets = inbox.mail.messages, inbox.order, inbox.offsets
+    for at in range(offsets[min(row + 3, stop)], offsets[min(row + 4, stop)]):
+        prefetch(messages, order[at], 2)
+    for at in range(offsets[min(row + 2, stop)], offsets[min(row + 3, stop)]):
+        prefetch(shelf.profiles, messages[order[at]].profile, 1)
+    for at in range(offsets[row + 1], offsets[min(row + 2, stop)]):
+        message = messages[order[at]]
+        prefetch(inbox.mail.leads, message.leads_at, 2)
+        if message.profile != NONE:
+            prefetch_ratings(shelf, message.profile)
 
 
 @subroutine

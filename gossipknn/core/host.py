@@ -104,6 +104,11 @@ class Host:
         self._announce(self._keeping.claims(self.swarm.round + 1))
         self._outbox += self.swarm.tick(trust_silence)
 
+    def keep_all_shards(self) -> None:
+        """For a host that knows that it is the first, and need not wait to find that out."""
+        self._keeping.kept.update(range(SHARDS))
+        self._announce(sorted(self._keeping.kept))
+
     def receive(self, envelopes: Iterable[Envelope] = ()) -> None:
         """Answer these envelopes, and whatever this host's peers have sent each other."""
         for_peers: list[Mail] = []
@@ -115,14 +120,15 @@ class Host:
                 self.refused[str(error)] += 1
                 continue
             (for_shards if envelope.recipient in SHARD_CHANNELS else for_peers).append(mail)
-        if for_shards:
-            self._keep_shards(merged(for_shards))
+        local, self._local = self._local, []
+        for_shards += [mail.where(mail.messages["kind"] == VISIT) for mail in local]
+        if len((visits := merged(for_shards)).messages):
+            self._keep_shards(visits)
         if for_peers:
             for_peers = [merged(for_peers)]
             self._note_answers(for_peers[0])
-        for_peers, self._local = self._local + for_peers, []
-        if for_peers:
-            self._outbox += self.swarm.hear(merged(for_peers))
+        if local or for_peers:  # The visits among them are for no peer, and so are passed over.
+            self._outbox += self.swarm.hear(merged(local + for_peers))
 
     def drain(self, link: Callable[[Mail], Mail] | None = None) -> list[Envelope]:
         """What is to be sent. If that leaves `has_local_mail`, `receive` has more to do.
@@ -133,8 +139,9 @@ class Host:
             return []
         mail, self._outbox = merged(self._outbox), []
         kinds, is_local = mail.messages["kind"], self._is_local(mail)
-        self._owe(mail.messages["recipient"][((kinds == ASK) | (kinds == VISIT)) & ~is_local], 1)
-        self._keeping.note_visits(mail.messages["recipient"][kinds == VISIT])
+        is_visit, recipients = kinds == VISIT, mail.messages["recipient"]
+        self._owe(recipients[is_visit | ((kinds == ASK) & ~is_local)], 1)
+        self._keeping.note_visits(recipients[is_visit])
         if link:
             mail = link(mail)
             is_local = self._is_local(mail)
@@ -214,8 +221,10 @@ class Host:
 
     def _is_local(self, mail: Mail) -> NDArray[np.bool_]:
         hosts = self.directory.entries["host"]
-        is_local: NDArray[np.bool_] = hosts[mail.messages["recipient"]] == hosts[THIS_HOST]
-        return is_local
+        is_here = np.zeros(len(self.directory.hosts.names), np.bool_)
+        is_here[hosts[[THIS_HOST, *self._keeping.undisputed]]] = True
+        is_local: NDArray[np.bool_] = is_here[hosts[mail.messages["recipient"]]]
+        return is_local & (mail.messages["kind"] != CLAIM)
 
     def _note_answers(self, mail: Mail) -> None:
         kinds, on_time = mail.messages["kind"], mail.messages["tag"] == self.swarm.round % 256

@@ -22,6 +22,12 @@ class Keeping:
         self._unanswered = np.zeros(SHARDS, np.int64)  # Visits this round, to silent shards.
         self._silent_rounds = np.zeros(SHARDS, np.int64)
         self._ever_answered = False
+        self._just_claimed: set[int] = set()
+
+    @property
+    def undisputed(self) -> list[int]:
+        """Kept since before this round. Others may just have claimed the rest too."""
+        return sorted(self.kept - self._just_claimed)
 
     def note_visits(self, shards: NDArray[np.int32]) -> None:
         self._unanswered += np.bincount(shards, minlength=SHARDS)
@@ -41,6 +47,7 @@ class Keeping:
                 claimed |= {shard} if self._ever_answered else set(range(SHARDS))
         self._unanswered[:] = 0
         self.kept |= claimed
+        self._just_claimed = claimed
         return sorted(self.kept if round % ANNOUNCE_EVERY_ROUNDS == 0 else claimed)
 
     def hear_claim(self, shard: int, rival: str) -> bool:

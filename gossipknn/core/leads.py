@@ -1,15 +1,18 @@
 """Leads: peers that another says are worth asking. Finding them is nearly all of a host's work."""
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from gossipknn.core.arrays import NONE, Ids, Record, Records
 from gossipknn.core.kernel import kernel, subroutine
 from gossipknn.core.liveness import seems_alive
-from gossipknn.core.measures import similarity_of
 from gossipknn.core.messages import Outbox, add_lead
-from gossipknn.core.scoring import LANES, Lanes, clear, find_overlaps, spread
+from gossipknn.core.prefetching import prefetch, prefetch_ratings
+from gossipknn.core.scoring import LANES, Lanes, clear, lanes_above_bars, spread
 from gossipknn.core.sketch import is_in_sketch
 from gossipknn.core.state import Peer, Tables, World, peer_at
+
+AHEAD = 6  # Profiles fetched before their turn: enough to hide a trip to main memory.
 
 
 @subroutine
@@ -34,7 +37,6 @@ def add_leads(tables: Tables, world: World, outbox: Outbox, lanes: Lanes, batch:
     size = 0
     for at in range(sent):
         if messages[at].subject != NONE:
-            spread(lanes, world.shelf, messages[at].subject, size)
             batch[size] = at
             size += 1
         sender = messages[at].sender
@@ -48,22 +50,35 @@ def add_leads(tables: Tables, world: World, outbox: Outbox, lanes: Lanes, batch:
 @subroutine
 def _rank_held_for(peer: Peer, world: World, outbox: Outbox, lanes: Lanes, batch: Ids) -> None:
     me, profiles, room = peer.me, world.shelf.profiles, world.rules.leads_per_reply
+    held = peer.held[: me.held_count]
+    for entry in held:
+        prefetch(profiles, entry.profile, 1)
     for lane in range(len(batch)):
-        outbox.messages[batch[lane]].leads_at = outbox.used.leads + lane * room
+        reply = outbox.messages[batch[lane]]
+        reply.leads_at = outbox.used.leads + lane * room
+        spread(lanes, world.shelf, reply.subject, lane)
+        lanes.masses[lane], lanes.bars[lane] = profiles[reply.subject].mass, reply.bar
 
-    for entry in peer.held[: me.held_count]:
-        if not seems_alive(me, entry, world.round):
+    for at in range(-AHEAD, len(held)):
+        if at + AHEAD < len(held):
+            prefetch_ratings(world.shelf, held[at + AHEAD].profile)
+            prefetch(world.addresses, held[at + AHEAD].peer, 1)
+        if at < 0 or not seems_alive(me, held[at], world.round):
             continue
-        find_overlaps(lanes, world.shelf, entry.profile, world.rules.measure)
         me.similarities += len(batch)
-        mass, key = profiles[entry.profile].mass, world.addresses[entry.peer].key
-        for lane in range(len(batch)):
+        other = held[at].peer
+        clearing = lanes_above_bars(lanes, world.shelf, held[at].profile, world.rules.measure)
+        clearing &= (1 << len(batch)) - 1
+        while clearing:
+            lane = trailing_zeros(clearing)
+            clearing &= clearing - 1
             reply = outbox.messages[batch[lane]]
-            overlap, asker_mass = lanes.overlaps[lane], profiles[reply.subject].mass
-            similarity = similarity_of(world.rules.measure, overlap, mass, asker_mass)
-            if similarity > reply.bar and _is_news(reply, entry.peer, key):
+            if _is_news(reply, other, world.addresses[other].key):
                 leads = outbox.leads[reply.leads_at : reply.leads_at + room]
-                reply.lead_count = rank_lead(leads, reply.lead_count, entry.peer, similarity)
+                similarity = lanes.similarities[lane]
+                reply.lead_count = rank_lead(leads, reply.lead_count, other, similarity)
+                if reply.lead_count == room:
+                    lanes.bars[lane] = leads[room - 1].similarity
 
     for position in batch:  # Close the gaps between the runs.
         reply = outbox.messages[position]

@@ -7,7 +7,8 @@ from gossipknn.core.messages import NO_VERSION, Outbox
 from gossipknn.core.sending import ask
 from gossipknn.core.state import Peer, World
 
-# Departures come together, so after a sign of some a peer is wary for this many rounds.
+# Departures come together, so a peer that has missed two answers from one other is wary
+# for this many rounds.
 WARY_ROUNDS = 8
 # While wary, it pings whoever has been silent for longer than this, and offers no lead that has.
 NEIGHBOR_PATIENCE, VISITOR_PATIENCE = 3, 12
@@ -16,19 +17,15 @@ NEIGHBOR_PATIENCE, VISITOR_PATIENCE = 3, 12
 @subroutine
 def drop_the_silent(peer: Peer, world: World, trust_silence: bool) -> None:
     me, rules = peer.me, world.rules
-    suspects = 0
     for at in range(me.held_count - 1, -1, -1):
         entry = peer.held[at]
         if not trust_silence:
             entry.misses = min(entry.misses, 1)
-        elif entry.misses >= rules.drop_after:
-            lose(peer, rules, at)
+        if entry.misses >= 2:
+            me.wary_until = world.round + WARY_ROUNDS
+        if trust_silence and entry.misses >= rules.drop_after:
             me.dropped += at < rules.width
-            suspects += 2 if at < rules.width else 0
-        else:
-            suspects += entry.misses >= 2
-    if suspects >= 2:
-        me.wary_until = world.round + WARY_ROUNDS
+            lose(peer, rules, at)
 
 
 @subroutine

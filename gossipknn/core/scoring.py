@@ -16,19 +16,22 @@ from numpy.typing import NDArray
 
 from gossipknn.core.arrays import Ids
 from gossipknn.core.kernel import subroutine
-from gossipknn.core.measures import MANHATTAN
+from gossipknn.core.measures import MANHATTAN, similarity_of
 from gossipknn.core.profiles import Shelf
 
 LANES = 16
 
 
 class Lanes(NamedTuple):
-    """One thread's scratch space. Between uses it is all zeros."""
+    """One thread's scratch space. Between uses its first three arrays are all zeros."""
 
     row_of_item: Ids  # (items,)
     item_of_row: Ids  # (items + 1,) with the number of rows in use in place 0
     weights: NDArray[np.float32]  # (items + 1, LANES)
     overlaps: NDArray[np.float64]  # (LANES,) the result of `find_overlaps`
+    masses: NDArray[np.float64]  # (LANES,) given to `lanes_above_bars`,
+    bars: NDArray[np.float32]  # (LANES,) and so are these
+    similarities: NDArray[np.float32]  # (LANES,) its result
 
 
 def new_lanes(items: int) -> Lanes:
@@ -36,7 +39,9 @@ def new_lanes(items: int) -> Lanes:
     floats = np.zeros((items + 2) * LANES, np.float32)
     aligned = floats[-floats.ctypes.data // 4 % LANES :][: (items + 1) * LANES]
     rows = np.zeros(items, np.int32), np.zeros(items + 1, np.int32)
-    return Lanes(*rows, aligned.reshape(-1, LANES), np.zeros(LANES))
+    return Lanes(
+        *rows, aligned.reshape(-1, LANES), *np.zeros((2, LANES)), *np.zeros((2, LANES), np.float32)
+    )
 
 
 @subroutine
@@ -74,6 +79,18 @@ def find_overlaps(lanes: Lanes, shelf: Shelf, profile: int, measure: int) -> Non
         _sum_shared_lengths(*arrays, lanes.overlaps)
     else:
         _sum_products(*arrays, lanes.overlaps)
+
+
+@subroutine
+def lanes_above_bars(lanes: Lanes, shelf: Shelf, profile: int, measure: int) -> int:
+    """A bit for each lane that the profile is similar enough to. With no branch, it vectorizes."""
+    find_overlaps(lanes, shelf, profile, measure)
+    mass, above = shelf.profiles[profile].mass, 0
+    for lane in range(len(lanes.bars)):
+        similarity = similarity_of(measure, lanes.overlaps[lane], mass, lanes.masses[lane])
+        lanes.similarities[lane] = similarity
+        above |= (similarity > lanes.bars[lane]) << lane
+    return above
 
 
 # Numba keeps the sums of such a loop in memory, not in registers, so it is written in LLVM's terms.

@@ -6,6 +6,7 @@ from gossipknn.core.dice import draw
 from gossipknn.core.holding import bar_of, neighbor_count, position_of
 from gossipknn.core.kernel import kernel, subroutine
 from gossipknn.core.liveness import check_on_held, drop_the_silent, is_wary
+from gossipknn.core.meeting import STRANGERS
 from gossipknn.core.messages import AT_RANDOM, WANTS_LEADS, WANTS_LIST, Outbox
 from gossipknn.core.sending import ask, ask_stranger, take_stranger, visit
 from gossipknn.core.state import Peer, Tables, World, peer_at
@@ -39,7 +40,7 @@ def take_turns(
         me.open_visits = min(me.open_visits, rules.co_rater_asks + 1)
         drop_the_silent(peer, world, trust_silence)
         searching = me.quiet < rules.settle_after
-        looking = searching or draw(me, SETTLED_LOOK_ODDS) == 0
+        looking = searching or rules.greedy or draw(me, SETTLED_LOOK_ODDS) == 0
         me.quiet += me.joined and searching
 
         neighbor_flags = WANTS_LIST if rules.greedy else WANTS_LEADS
@@ -51,7 +52,9 @@ def take_turns(
             _seek_co_raters(peer, world, outbox, searching)
         lost = out_of_strangers or not me.joined
         if lost or (exploring and draw(me, _rejoin_odds(peer, world)) == 0):
-            visit(me, world, outbox, JOIN_KEY, AT_RANDOM)
+            # Greedy starts from k random neighbors. With fewer it ends in a worse graph.
+            for _ in range(1 + (rules.width // STRANGERS if rules.greedy and not me.joined else 0)):
+                visit(me, world, outbox, JOIN_KEY, AT_RANDOM)
         if not rules.greedy:
             for _ in range(FORGOTTEN_PER_ROUND):
                 peer.asked[me.asked_at] = NONE

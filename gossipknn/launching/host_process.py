@@ -41,9 +41,7 @@ async def run_host(parent: Parent, job: Job) -> None:
 
     async def report() -> None:
         lists = await node.driver.work(node.host.neighbor_lists)
-        await asyncio.to_thread(
-            parent.tell, Report(node.status(), lists, time.time())
-        )
+        await asyncio.to_thread(parent.tell, Report(node.status(), lists, time.time()))
 
     async def wait_for_the_others() -> None:
         await report()

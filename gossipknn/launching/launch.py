@@ -20,7 +20,7 @@ from gossipknn.launching.processes import prepare_for_hosts
 from gossipknn.network.access import Access
 from gossipknn.network.client import Client
 from gossipknn.node.pacing import SETTLED_ROUND_S
-from gossipknn.simulation.measuring import Referee, Round, Snapshot, snapshot_of
+from gossipknn.simulation.measuring import Costs, Referee, Round, Snapshot, snapshot_of
 from gossipknn.simulation.run import NO_FAULTS
 from gossipknn.simulation.scenario import Fault, Scenario
 from gossipknn.simulation.stopping import is_over
@@ -43,7 +43,7 @@ class Launch:
         self.fleet = Fleet(jobs, jobs[0].seed)
         self.referee = Referee(self.settings)
         self.rounds: list[Round] = []
-        self._scenario, self._broker = scenario, broker
+        self._scenario, self._broker, self._costs = scenario, broker, Costs()
 
     async def settle(self, on_round: Callable[[Round], object] = lambda _: None) -> None:
         """Go on for as long as the scenario says, or else until the peers have settled."""
@@ -99,7 +99,7 @@ class Launch:
             dead_neighbors=snapshot.dead_share,
             settled=sum(status.settled for status in statuses) / living if living else 1.0,
             seconds=self.fleet.seconds,
-            **Round.per_peer({**totals, "bytes": totals["bytes_sent"]}, len(alive)),
+            **self._costs.after_round({**totals, "bytes": totals["bytes_sent"]}, living),
         )
 
 

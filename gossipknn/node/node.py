@@ -136,8 +136,10 @@ class Node:
     async def _gossip(self, rounds: int | None) -> None:
         await self.driver.connection.is_up.wait()
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._check_settings())
+            has_company = tasks.create_task(self._check_settings())
             await self._identity.claim()
+        if not has_company.result():
+            await self.driver.work(self.host.keep_all_shards)
         self.has_joined.set()
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._identity.watch())
@@ -178,7 +180,8 @@ class Node:
         self._tally = await self.driver.work(then_tally)
         self.driver.inbox.peers = self._tally["peers"]
 
-    async def _check_settings(self) -> None:
+    async def _check_settings(self) -> bool:
+        """Returns whether the network has a host to check them against."""
         call, ours = self.driver.caller.call, asdict(self.host.settings)
         if keeper := await call(JOIN_CHANNEL, questions.Status(), HostStatus, RIVAL_WAIT_S):
             for name, remedy in SHARED_SETTINGS.items():
@@ -187,6 +190,7 @@ class Node:
                         f"this network's {name} is {theirs!r}, but this node's is"
                         f" {str(ours[name])!r}: {remedy}, or choose another --network"
                     )
+        return keeper is not None
 
     async def _say_goodbye(self) -> None:
         peers = await self.driver.work(self.host.peers)

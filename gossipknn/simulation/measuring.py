@@ -35,10 +35,19 @@ class Round:
     dropped: float  # Neighbors given up for their silence.
     bytes: float  # What really crossed between hosts, topics included.
 
-    @classmethod
-    def per_peer(cls, totals: Mapping[str, int], peers: int) -> dict[str, float]:
+
+class Costs:
+    """Running totals per peer. The living share a round's cost, or repair would look cheap."""
+
+    def __init__(self) -> None:
         counts = "asks", "pings", "profiles", "ratings", "similarities", "dropped", "bytes"
-        return {count: totals.get(count, 0) / max(peers, 1) for count in counts}
+        self._totals, self._per_peer = dict.fromkeys(counts, 0), dict.fromkeys(counts, 0.0)
+
+    def after_round(self, totals: Mapping[str, int], living: int) -> dict[str, float]:
+        for count, before in self._totals.items():
+            self._totals[count] = totals.get(count, 0)
+            self._per_peer[count] += (self._totals[count] - before) / max(living, 1)
+        return self._per_peer
 
 
 class Snapshot(NamedTuple):

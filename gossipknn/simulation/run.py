@@ -17,7 +17,7 @@ from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Settings
 from gossipknn.errors import InputError
 from gossipknn.graph.graph import Graph
-from gossipknn.simulation.measuring import Referee, Round, Snapshot, snapshot_of
+from gossipknn.simulation.measuring import Costs, Referee, Round, Snapshot, snapshot_of
 from gossipknn.simulation.network import Network
 from gossipknn.simulation.population import Population
 from gossipknn.simulation.scenario import Fault, Scenario
@@ -52,8 +52,7 @@ class Run:
             self.network = Network(self.hosts, scenario, for_messages)
             self.population = Population(ratings, self.hosts, for_peers)
             self.population.put(self.population.some(~self.population.alive, 1 - scenario.absent))
-        self._totals: Counter[str] = Counter()
-        self._per_peer = Round.per_peer(self._totals, 0)
+        self._costs = Costs()
 
     def step(self) -> Round:
         for event in self.scenario.events:
@@ -100,7 +99,9 @@ class Run:
             recall = self.referee.recall(snapshot, ratings, alive)
             dead_neighbors = snapshot.dead_share
         living = int(alive.sum())
-        self._count_traffic(living)
+        totals = Counter(bytes=self.network.bytes_sent)
+        for host in self.hosts:
+            totals += host.swarm.totals()
         return Round(
             round=self.network.round,
             recall=recall,
@@ -108,17 +109,8 @@ class Run:
             dead_neighbors=dead_neighbors,
             settled=sum(host.count_settled() for host in self.hosts) / living if living else 1.0,
             seconds=self.seconds,
-            **self._per_peer,
+            **self._costs.after_round(totals, living),
         )
-
-    def _count_traffic(self, living: int) -> None:
-        """A round's cost is shared by those alive in it, or repair would look cheap."""
-        totals = Counter(bytes=self.network.bytes_sent)
-        for host in self.hosts:
-            totals += host.swarm.totals()
-        for name, cost in Round.per_peer(totals - self._totals, living).items():
-            self._per_peer[name] += cost
-        self._totals = totals
 
     @contextmanager
     def _timed(self) -> Iterator[None]:
