@@ -9,7 +9,7 @@ from gossipknn.core.arrays import NONE, Ids, Record, Records
 from gossipknn.core.dice import draw
 from gossipknn.core.holding import bar_of, hold, lose, neighbor_count, position_of, search_afresh
 from gossipknn.core.kernel import kernel, subroutine
-from gossipknn.core.leads import rank_lead
+from gossipknn.core.leads import NEAR_MISS, UNSCORED, rank_lead
 from gossipknn.core.liveness import VISITOR_PATIENCE
 from gossipknn.core.measures import similarity_of
 from gossipknn.core.messages import (
@@ -23,6 +23,7 @@ from gossipknn.core.messages import (
     UNRELATED,
     WANTS_LEADS,
     WANTS_LIST,
+    WANTS_NEAR_MISSES,
     WANTS_PROFILE,
     Mail,
     Outbox,
@@ -37,10 +38,10 @@ from gossipknn.core.sending import (
     ask_stranger,
     enclose_profile,
     note_stranger,
-    opening_flags,
     swap_slot,
+    times_asked,
 )
-from gossipknn.core.state import Peer, Tables, World, peer_at
+from gossipknn.core.state import Peer, Rules, Tables, World, peer_at
 
 # How far one stranger moves a peer's estimate of the share who rated none of its items.
 EVIDENCE_WEIGHT = 0.25
@@ -89,7 +90,7 @@ def hear(
             message = inbox.mail.messages[position]
             leads = inbox.mail.leads[message.leads_at : message.leads_at + message.lead_count]
             if len(leads) and not marked:
-                _mark_known(peer, known)
+                _mark_known(peer, world.rules, known)
                 marked = True
             if message.kind == INTRODUCTION:
                 _meet(peer, world, outbox, message, leads, known)
@@ -197,7 +198,8 @@ def _reply(
         reply.flags |= UNRELATED if lanes.overlaps[0] == 0 else 0
     if asked.flags & WANTS_LEADS and subject != NONE and me.busy < rules.busy_after:
         me.busy += 1
-        reply.subject, reply.bar = subject, asked.bar
+        reply.subject = subject
+        reply.bar = asked.bar * (NEAR_MISS if asked.flags & WANTS_NEAR_MISSES else 1)
         for at in range(SKETCH_BYTES):
             reply.sketch[at] = asked.sketch[at]
     elif asked.flags & WANTS_LIST and rules.greedy:
@@ -217,20 +219,25 @@ def _learn(
     note_stranger(peer, reply.swap, swap_slot(peer, reply.sender, reply.tag))
     if reply.flags & AT_RANDOM:
         me.unrelated += EVIDENCE_WEIGHT * ((reply.flags & UNRELATED != 0) - me.unrelated)
-    bar = bar_of(peer, world.rules.width)
+    bar, near_misses_too = bar_of(peer, world.rules.width), reply.flags & WANTS_NEAR_MISSES != 0
     for lead in leads:
+        is_promising = lead.similarity > bar
         if world.rules.greedy:
             if _is_new(known, lead.peer):
                 ask(peer, world, outbox, lead.peer, WANTS_PROFILE)
-        elif lead.similarity > bar and _is_new(known, lead.peer):
-            me.lead_count = rank_lead(peer.leads, me.lead_count, lead.peer, lead.similarity)
+        elif (is_promising or near_misses_too) and _is_new(known, lead.peer):
+            # One that was asked while it was below the bar deserves another ask now that it is not.
+            if is_promising or times_asked(peer, lead.peer) == 0:
+                me.lead_count = rank_lead(peer.leads, me.lead_count, lead.peer, lead.similarity)
+            if is_promising and near_misses_too:
+                me.fruitless = 0
 
 
 @subroutine
 def _meet(
     peer: Peer, world: World, outbox: Outbox, introduction: Record, leads: Records, known: Ids
 ) -> None:
-    """Ask those whom a keeper introduces at once, which saves a round."""
+    """Strangers are asked at once, which saves a newcomer a round. One co-rater becomes a lead."""
     me = peer.me
     if me.open_visits == 0:  # Or anyone could make a peer send its profile anywhere.
         return
@@ -246,18 +253,18 @@ def _meet(
             if at_random:
                 ask_stranger(peer, world, outbox, lead.peer)
             else:
-                ask(peer, world, outbox, lead.peer, opening_flags(world.rules.greedy))
+                me.lead_count = rank_lead(peer.leads, me.lead_count, lead.peer, UNSCORED)
 
 
 @subroutine
-def _mark_known(peer: Peer, known: Ids) -> None:
+def _mark_known(peer: Peer, rules: Rules, known: Ids) -> None:
     known[NONE] += 1
     mark = known[peer.me.id] = known[NONE]
-    for entry in peer.held[: peer.me.held_count]:
+    for entry in peer.held[: min(peer.me.held_count, rules.width)]:
         known[entry.peer] = mark
     for lead in peer.leads[: peer.me.lead_count]:
         known[lead.peer] = mark
-    for asked in peer.asked:
+    for asked in peer.asked[: len(peer.asked) * rules.greedy]:
         known[asked] = mark
 
 

@@ -80,6 +80,6 @@ def lose(peer: Peer, rules: Rules, position: int) -> None:
 @subroutine
 def search_afresh(peer: Peer) -> None:
     """The bar may have fallen, so those who did not clear it deserve another ask."""
-    peer.me.quiet = 0
+    peer.me.quiet = peer.me.fruitless = 0
     for at in range(len(peer.asked)):
         peer.asked[at] = NONE

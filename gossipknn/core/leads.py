@@ -12,6 +12,8 @@ from gossipknn.core.scoring import LANES, Lanes, clear, lanes_above_bars, spread
 from gossipknn.core.sketch import is_in_sketch
 from gossipknn.core.state import Peer, Tables, World, peer_at
 
+NEAR_MISS = 0.75  # Of the bar. It only spares bytes: replies are ranked, and the best go first.
+UNSCORED = np.float32(3)  # In place of a co-rater's similarity. No reply can claim as much.
 AHEAD = 6  # Profiles fetched before their turn: enough to hide a trip to main memory.
 
 

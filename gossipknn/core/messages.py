@@ -19,6 +19,7 @@ WANTS_LIST = 2  # "Who are your neighbors?"
 WANTS_PROFILE = 4  # "Send your profile, however unlike mine."
 AT_RANDOM = 8  # The recipient was drawn at random, or the visitor wants random peers.
 UNRELATED = 16  # In a reply: "We share no item."
+WANTS_NEAR_MISSES = 32  # "I am short of leads, so send those a little below my bar too."
 
 NO_VERSION = 0
 SKETCH_BYTES = 32

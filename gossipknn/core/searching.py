@@ -5,10 +5,11 @@ from gossipknn.core.arrays import NONE
 from gossipknn.core.dice import draw
 from gossipknn.core.holding import bar_of, neighbor_count, position_of
 from gossipknn.core.kernel import kernel, subroutine
+from gossipknn.core.leads import UNSCORED
 from gossipknn.core.liveness import check_on_held, drop_the_silent, is_wary
 from gossipknn.core.meeting import STRANGERS
 from gossipknn.core.messages import AT_RANDOM, WANTS_LEADS, WANTS_LIST, Outbox
-from gossipknn.core.sending import ask, ask_stranger, take_stranger, visit
+from gossipknn.core.sending import ask, ask_stranger, is_curious, take_stranger, times_asked, visit
 from gossipknn.core.state import Peer, Tables, World, peer_at
 
 # One round in this many, a settled peer looks around, in case it has missed someone.
@@ -45,7 +46,7 @@ def take_turns(
 
         neighbor_flags = WANTS_LIST if rules.greedy else WANTS_LEADS
         check_on_held(peer, world, outbox, neighbor_flags if looking else 0)
-        _follow_leads(peer, world, outbox)
+        _follow_leads(peer, world, outbox, searching)
         exploring = rules.always_explores or me.held_count < rules.width
         out_of_strangers = looking and exploring and not _ask_strangers(peer, world, outbox)
         if looking and me.unrelated > 0.5:
@@ -62,22 +63,29 @@ def take_turns(
 
 
 @subroutine
-def _follow_leads(peer: Peer, world: World, outbox: Outbox) -> None:
+def _follow_leads(peer: Peer, world: World, outbox: Outbox, searching: bool) -> None:
     """Ask the best new leads, and again those that have not become neighbors as promised."""
     me, leads = peer.me, peer.leads
     bar = bar_of(peer, world.rules.width)
     asks = kept = 0
     for at in range(me.lead_count):
-        if leads[at].similarity <= bar:
+        lead = leads[at]
+        is_near_miss, is_co_rater = lead.similarity <= bar, lead.similarity == UNSCORED
+        if is_near_miss and not (searching and is_curious(me, world.rules)):
             break
-        tries = _times_asked(peer, leads[at].peer)
-        if tries >= LEAD_TRIES or position_of(peer, leads[at].peer) != NONE:
+        tries, is_promised = times_asked(peer, lead.peer), not (is_near_miss or is_co_rater)
+        if tries >= (LEAD_TRIES if is_promised else 1):
             continue
-        if tries or asks < world.rules.lead_asks:
-            ask(peer, world, outbox, leads[at].peer, WANTS_LEADS)
-            asks += tries == 0
-        leads[kept] = leads[at]
-        kept += 1
+        if not is_near_miss and position_of(peer, lead.peer) != NONE:
+            continue
+        is_due = tries > 0 or is_co_rater or asks < world.rules.lead_asks
+        if is_due:
+            ask(peer, world, outbox, lead.peer, WANTS_LEADS)
+            asks += tries == 0 and not is_co_rater
+            me.fruitless += is_near_miss
+        if is_promised or not is_due:
+            leads[kept] = lead
+            kept += 1
     me.lead_count = kept
 
 
@@ -98,7 +106,7 @@ def _fetch_strangers(peer: Peer, world: World, outbox: Outbox) -> bool:
     """Greedy's k random peers, each fetched once. Its asks for lists trade the view for another."""
     anyone = False
     for stranger in peer.strangers:
-        is_new = stranger != NONE and _times_asked(peer, stranger) == 0
+        is_new = stranger != NONE and times_asked(peer, stranger) == 0
         if is_new and position_of(peer, stranger) == NONE:
             ask_stranger(peer, world, outbox, stranger).swap = peer.me.id
         anyone |= stranger != NONE
@@ -113,14 +121,6 @@ def _seek_co_raters(peer: Peer, world: World, outbox: Outbox, searching: bool) -
     for _ in range(visits if own.length else 0):
         me.item_at = (me.item_at + 1) % own.length
         visit(me, world, outbox, world.item_keys[world.shelf.items[own.start + me.item_at]], 0)
-
-
-@subroutine
-def _times_asked(peer: Peer, peer_id: int) -> int:
-    times = 0
-    for at in range(len(peer.asked)):
-        times += peer.asked[at] == peer_id
-    return times
 
 
 @subroutine

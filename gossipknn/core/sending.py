@@ -1,5 +1,7 @@
 """The messages that a peer writes, and what they cost it."""
 
+import numpy as np
+
 from gossipknn.core.addresses import SHARDS
 from gossipknn.core.arrays import NONE, Record
 from gossipknn.core.dice import draw
@@ -13,12 +15,13 @@ from gossipknn.core.messages import (
     VISIT,
     WANTS_LEADS,
     WANTS_LIST,
+    WANTS_NEAR_MISSES,
     WANTS_PROFILE,
     Outbox,
     start_message,
 )
 from gossipknn.core.sketch import MAX_SKETCHED, add_to_sketch
-from gossipknn.core.state import Peer, World
+from gossipknn.core.state import Peer, Rules, World
 
 
 @subroutine
@@ -41,6 +44,10 @@ def ask(peer: Peer, world: World, outbox: Outbox, peer_id: int, flags: int) -> R
     if flags & WANTS_LEADS:
         message.bar = bar_of(peer, world.rules.width)
         _enclose_sketch(peer, world, message)
+        last_due = 2 * world.rules.lead_asks - 1  # Of this round's leads and the next's.
+        is_short = me.lead_count <= last_due or peer.leads[last_due].similarity <= message.bar
+        if is_short and is_curious(me, world.rules):
+            message.flags |= WANTS_NEAR_MISSES
     if flags & (WANTS_LEADS | WANTS_LIST):
         message.swap = peer.strangers[swap_slot(peer, peer_id, message.tag)]
     me.asks += flags != 0
@@ -50,7 +57,7 @@ def ask(peer: Peer, world: World, outbox: Outbox, peer_id: int, flags: int) -> R
 
 @subroutine
 def ask_stranger(peer: Peer, world: World, outbox: Outbox, peer_id: int) -> Record:
-    flags = AT_RANDOM | opening_flags(world.rules.greedy)
+    flags = AT_RANDOM | (WANTS_PROFILE if world.rules.greedy else WANTS_LEADS)
     # With no one like it, a peer can at least learn what is popular.
     if peer.me.quiet > 1 and neighbor_count(peer, world.rules.width) == 0:
         flags |= WANTS_PROFILE
@@ -58,9 +65,16 @@ def ask_stranger(peer: Peer, world: World, outbox: Outbox, peer_id: int) -> Reco
 
 
 @subroutine
-def opening_flags(greedy: bool) -> int:
-    """What a peer wants from one that it has only heard of."""
-    return WANTS_PROFILE if greedy else WANTS_LEADS
+def times_asked(peer: Peer, peer_id: int) -> int:
+    times, wanted = np.int32(0), np.int32(peer_id)  # In 32 bits it takes half the instructions.
+    for at in range(len(peer.asked)):
+        times = np.int32(times + (peer.asked[at] == wanted))
+    return int(times)
+
+
+@subroutine
+def is_curious(me: Record, rules: Rules) -> bool:
+    return bool(me.fruitless < rules.near_miss_asks)
 
 
 @subroutine

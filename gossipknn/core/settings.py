@@ -53,6 +53,9 @@ class Settings:
     lead_asks: int = 8
     # Or k / 2 if that is more. A peer follows only the best few leads of all its replies.
     leads_per_reply: int = 16
+    # A peer with no lead above its bar asks those just below, until this many in a row have led to
+    # nothing. On noisy data that is how the last tenth is found; on easy data it is spent in vain.
+    near_miss_asks: int = 40
     # Items that a searching peer brings to meeting points each round, if strangers mostly share
     # nothing with it. 0 never tells a keeper what was rated, and stalls on sparse data.
     co_rater_asks: int = 4
@@ -70,7 +73,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():
-            least = 0 if name in ("visitors", "co_rater_asks") else 1
+            least = 0 if name in ("visitors", "near_miss_asks", "co_rater_asks") else 1
             if isinstance(value, int) and not least <= value <= MAX_K:
                 raise InputError(f"{name} is {value}: it must be from {least} to {MAX_K}")
 

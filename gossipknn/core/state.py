@@ -27,6 +27,7 @@ ME = np.dtype(
         ("item_at", np.int32),  # The next of its items to bring to a meeting point.
         ("open_visits", np.int32),  # Introductions that it may still be sent.
         ("joined", np.bool_),
+        ("fruitless", np.int32),  # Near misses asked since they last led to a neighbor.
         ("quiet", np.int32),  # Rounds since it joined or its neighbors last changed.
         ("wary_until", np.int64),  # The round until which it expects more departures.
         ("unrelated", np.float32),  # The share of recent strangers who rated none of its items.
@@ -60,6 +61,7 @@ class Rules(NamedTuple):
     checks: int  # Neighbors asked or pinged each round.
     lead_asks: int
     leads_per_reply: int
+    near_miss_asks: int
     co_rater_asks: int
     busy_after: int
     settle_after: int
@@ -106,6 +108,7 @@ def rules_for(settings: Settings) -> Rules:
         checks=max(2, width // 20),
         lead_asks=max(settings.lead_asks, k // 4),
         leads_per_reply=k if greedy else max(settings.leads_per_reply, k // 2),
+        near_miss_asks=0 if greedy else settings.near_miss_asks,
         co_rater_asks=0 if greedy else settings.co_rater_asks,
         busy_after=settings.busy_after,
         settle_after=settings.settle_after,
@@ -122,7 +125,7 @@ def empty_tables(settings: Settings) -> Tables:
             max(settings.k, 8),
         )
     else:
-        visitors, asked, strangers = settings.visitors, 12 * rules.lead_asks, 16
+        visitors, asked, strangers = settings.visitors, 24 * rules.lead_asks, 16
     return Tables(
         me=np.zeros(0, ME),
         held=np.zeros((0, rules.width + visitors), HELD),
