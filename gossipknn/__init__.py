@@ -7,16 +7,20 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from gossipknn.api import knn_graph as knn_graph
     from gossipknn.errors import InputError as InputError
+    from gossipknn.errors import NetworkError as NetworkError
     from gossipknn.graph.graph import Graph as Graph
     from gossipknn.learn.classifier import NeighborClassifier as NeighborClassifier
     from gossipknn.learn.condensing import Condenser as Condenser
     from gossipknn.learn.condensing import condense as condense
     from gossipknn.learn.transformer import NeighborTransformer as NeighborTransformer
+    from gossipknn.network.client import Client as Client
 
 # Each name is imported at its first use, so that `import gossipknn` loads neither numpy nor numba.
 _HOMES = {
+    "Client": "gossipknn.network.client",
     "Graph": "gossipknn.graph.graph",
     "InputError": "gossipknn.errors",
+    "NetworkError": "gossipknn.errors",
     "knn_graph": "gossipknn.api",
 }
 # These need scikit-learn, so `import *` leaves them out, and so does `help` where it is missing.

@@ -131,5 +131,5 @@ def test_build_writes_the_graph_and_says_that_k_was_cut(tmp_path):
 def test_build_never_overwrites_its_ratings(tmp_path, source):
     ratings = Path(shutil.copy(CASES / "three-users.csv", tmp_path / "ratings.csv"))
     done = run_command("build", tmp_path / source, "--out", ratings)
-    assert (done.returncode, "holds the ratings" in done.stderr) == (2, True)
+    assert (done.returncode, "which this command uses" in done.stderr) == (2, True)
     assert ratings.read_bytes() == (CASES / "three-users.csv").read_bytes()

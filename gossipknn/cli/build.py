@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from gossipknn.cli.destinations import check_outputs
 from gossipknn.cli.options import (
     DEFAULTS,
     Changes,
@@ -34,7 +35,8 @@ def build(
     from gossipknn.graph.graph import check_destination
 
     settings = settings_from(changes, k=k, metric=metric)
-    check_destination(out, source)
+    check_destination(out)
+    check_outputs([out], source)
     ratings = read(source, columns).ratings
     started = time.perf_counter()
     with stderr.status(f"Comparing {len(ratings.users):,} users"):

@@ -12,7 +12,7 @@ def check_outputs(outputs: Iterable[Path | None], source: str, *inputs: Path | N
 
     ratings = Path(source).expanduser()
     taken = [Path(str(ratings_file(ratings))) if source else ratings, *filter(None, inputs)]
-    for path in filter(None, outputs):
+    for path in map(Path.expanduser, filter(None, outputs)):
         if path.is_dir() or not path.parent.is_dir():
             raise InputError(f"cannot save to {path}: name a file in a folder that exists")
         if any(_is_same(path, other) for other in taken):

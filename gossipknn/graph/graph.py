@@ -19,11 +19,8 @@ SUFFIXES = (".csv", ".parquet", ".npz", ".graphml")
 TIE = np.float32(1 - 2**-22)
 
 
-def check_destination(path: str | Path, source: str | None = None) -> None:
-    """Refuse a path that cannot take a graph, or that holds the ratings that `source` names.
-
-    Call it before the long work.
-    """
+def check_destination(path: str | Path) -> None:
+    """Refuse a path that cannot take a graph. Call it before the long work."""
     path = Path(path).expanduser()
     if path.suffix.lower() not in SUFFIXES:
         raise InputError(f"cannot save a graph as {path}: end its name in {', '.join(SUFFIXES)}")
@@ -31,15 +28,8 @@ def check_destination(path: str | Path, source: str | None = None) -> None:
         raise InputError(f"cannot save to {path}: create the folder {path.parent} first")
     if not os.access(path.parent, os.W_OK):
         raise InputError(f"cannot save to {path}: choose a folder that you may write in")
-    if not path.exists():
-        return
-    if not (path.is_file() and os.access(path, os.W_OK)):
+    if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
         raise InputError(f"cannot save to {path}, which is no writable file: choose another name")
-    if source and (given := Path(source).expanduser()).exists():
-        from gossipknn.data.files import ratings_file
-
-        if path.samefile(str(ratings_file(given))):
-            raise InputError(f"cannot save to {path}, which holds the ratings: choose another name")
 
 
 def distances_of(similarities: NDArray[np.floating], metric: Metric) -> NDArray[np.float64]:

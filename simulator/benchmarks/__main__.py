@@ -1,0 +1,59 @@
+"""Run the benchmarks, one after another, and write their tables into docs/performance.md.
+
+DATASETS is a folder that holds ml-100k, ml-1m, ml-latest-small, movietweetings-100k and
+amazon-book. Needs `uv sync --all-groups`, mosquitto, nats-server, and an otherwise idle machine.
+"""
+
+import argparse
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+DOCS = Path(__file__).parents[2] / "docs"
+PAGE = DOCS / "performance.md"
+
+
+def arguments_by_benchmark(datasets: Path) -> dict[str, list[object]]:
+    usual = [datasets / name for name in ("ml-1m", "amazon-book", "movietweetings-100k")]
+    return {
+        "faults": [datasets],
+        "gossip": [datasets / "ml-100k", datasets / "ml-latest-small", *usual],
+        "exact": [*usual],
+        "launches": [datasets],
+        "outages": [datasets / "ml-1m"],
+        "failover": [],
+        "gateway": [datasets / "ml-1m"],
+        "reading": [],
+        "learning": [],
+        "sweep": [],
+        "scale": ["--plot", DOCS / "images" / "scale.png"],
+    }
+
+
+def put_table(name: str, table: str) -> None:
+    """Between the page's `<!-- name -->` and `<!-- end -->`."""
+    block = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+    PAGE.write_text(block.sub(lambda _: f"\n{table.strip()}\n\n", PAGE.read_text("utf-8")), "utf-8")
+
+
+def main() -> None:
+    names = list(arguments_by_benchmark(Path()))
+    parser = argparse.ArgumentParser(prog="python -m simulator.benchmarks", description=__doc__)
+    parser.add_argument("datasets", type=Path)
+    parser.add_argument("--only", nargs="+", choices=names, default=names)
+    given, failed = parser.parse_args(), []
+    for name in given.only:
+        arguments = map(str, arguments_by_benchmark(given.datasets)[name])
+        command = [sys.executable, "-m", f"simulator.benchmarks.{name}", *arguments]
+        done = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+        print(f"{name}\n\n{done.stdout}", flush=True)
+        if done.returncode:
+            failed.append(name)
+        else:
+            put_table(name, done.stdout)
+    sys.exit(f"failed, and left as they were: {', '.join(failed)}" if failed else 0)
+
+
+if __name__ == "__main__":
+    main()
