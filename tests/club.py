@@ -35,9 +35,10 @@ def write_catalog(folder, titles):
 
 
 @asynccontextmanager
-async def running_member(name, url, folder, ratings, private=()):
-    """It stops when the block ends, or when the person leaves."""
-    path, access = state_path(name, folder), Access((url,))
+async def running_member(name, broker, folder, ratings, private=()):
+    """`broker` is a URL or an Access."""
+    access = Access((broker,)) if isinstance(broker, str) else broker
+    path = state_path(membership.host_for(name, access), folder)
     source, started = write_export(path.with_suffix(".csv"), ratings), asyncio.Future()
 
     async def run():

@@ -156,6 +156,17 @@ async def test_a_newcomer_is_told_what_to_do_about_the_catalog(mosquitto, tmp_pa
         assert (await membership.settings_for(state, access, "1234abcd", {})).k == 7
 
 
+async def test_with_an_invitation_the_host_is_the_logins_and_the_name_is_kept(mosquitto, tmp_path):
+    login = Access((mosquitto.url,), name="bob")
+    async with running_member("ann", mosquitto.url, tmp_path, COMMON) as ann:
+        async with running_member("Robert B.", login, tmp_path, BOBS) as bob:
+            await eventually(lambda: "bob/Robert B." in ann.archive.entries)
+            with pytest.raises(InputError, match=r"shares as 'Robert B\.'"):
+                membership.check_name(bob.collection.state, "bob")
+        await membership.leave(membership.member_path("bob", tmp_path))
+        await eventually(lambda: not ann.archive.entries)
+
+
 def test_a_killed_node_keeps_every_rating_that_it_confirmed(mosquitto, tmp_path):
     kills = kill_repeatedly(4, mosquitto.url, tmp_path, seed=1)
     assert kills.confirmed > 0

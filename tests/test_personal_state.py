@@ -85,16 +85,12 @@ def test_one_process_at_a_time_has_a_state(tmp_path):
 
 
 def test_a_change_that_fails_leaves_nothing_behind(collection):
-    state = collection.state
-
-    def fail_halfway():
-        with state.transaction():
-            state.private.update({"heat:1995": HEAT})
-            raise OSError
-
-    with pytest.raises(OSError):  # noqa: PT011
-        fail_halfway()
-    assert not state.private.rows
+    collection.state._database.execute("PRAGMA max_page_count = 1")  # As on a full disk.
+    with pytest.raises(OSError, match=r"cannot save.*full"):
+        collection.rate("heat:1995", Film("Heat" * 10_000), 4, True)
+    assert not collection.films
+    collection.rate("heat:1995", HEAT, 4, None)
+    assert collection.shared_profile == {"heat:1995": 4}
 
 
 def test_the_page_wins_over_every_later_export(collection):

@@ -85,8 +85,9 @@ def run_personal_node(
     from gossipknn.personal.page.views import Views
     from gossipknn.personal.state import claim, opened_state, state_path
 
-    path = state_path(name, wishes.data)
+    path = state_path(membership.host_for(name, access), wishes.data)
     with claim(path), opened_state(path) as state, ExitStack() as stack:
+        membership.check_name(state, name)
         has_page = wishes.web or wishes.port is not None
         listener = stack.enter_context(listening_socket(wishes.port)) if has_page else None
         collection = Collection(state)
@@ -130,7 +131,7 @@ def leave(
     if network and not brokers:
         raise InputError("--network goes with --broker: leave out both for the one last joined")
     access = reaching.access_from(brokers, network) if brokers else None
-    path = membership.member_path(name or (access and access.name) or None, data)
+    path = membership.member_path((access and access.name) or name, data)
     told = run(membership.leave(path, access))
     say(
         f"Everyone online on {membership.audience_of(told)} has been told to erase your ratings."

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from gossipknn.core.addresses import address_of, host_name_for
+from gossipknn.core.addresses import address_of
 from gossipknn.core.limits import MAX_K
 from gossipknn.core.neighborhood import Neighborhood
 from gossipknn.core.ratings import Ratings
@@ -19,6 +19,7 @@ from gossipknn.node.node import Node
 from gossipknn.personal.archive import Archive
 from gossipknn.personal.collection import Collection
 from gossipknn.personal.export import Export
+from gossipknn.personal.membership import host_for
 from gossipknn.personal.state import Archived
 from gossipknn.recommend.offline import neighborhood_in
 
@@ -33,7 +34,7 @@ class Member(Node):
     def __init__(
         self, name: str, access: Access, settings: Settings, collection: Collection, export: Export
     ) -> None:
-        super().__init__(host_name_for(name), access, settings, export.catalog, patient=True)
+        super().__init__(host_for(name, access), access, settings, export.catalog, patient=True)
         self.name, self.collection, self.export = name, collection, export
         self.archive = Archive(collection.state, 2 * settings.k)
         self.after_round.append(self._archive_neighbors)
@@ -42,6 +43,11 @@ class Member(Node):
     @property
     def is_online(self) -> bool:
         return self.driver.connection.is_up.is_set() and self.has_joined.is_set()
+
+    @property
+    def is_mismatched(self) -> bool:
+        """Hosts that start apart cannot check each other's settings before they join."""
+        return any(counts["other settings"] for counts in (self.driver.dropped, self.host.refused))
 
     @property
     def has_left(self) -> bool:

@@ -1,6 +1,7 @@
 """Joining a network, knowing what that shares and with whom, and leaving it."""
 
 import asyncio
+import logging
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -19,9 +20,15 @@ from gossipknn.personal.archive import KEEP_DAYS
 from gossipknn.personal.collection import Collection
 from gossipknn.personal.state import Membership, State, claim, opened_state, state_path, state_paths
 
+log = logging.getLogger(__name__)
+
 NODE_STOP_WAIT_S = 30.0
 ECHO_WAIT_S = 10.0
 _NO_CATALOG = Settings().naming
+
+
+def host_for(name: str, access: Access) -> str:
+    return access.name or host_name_for(name)
 
 
 def audience_of(access: Access) -> str:
@@ -43,15 +50,19 @@ async def settings_for(
     last = membership_in(state, access)
     try:
         theirs = await settings_of_network(access)
-    except NetworkError:
+    except NetworkError as error:
         if last is None:
             raise
+        log.warning("starting offline, and trying on: %s", error)
         theirs = {}
     ours = {"naming": naming, **chosen}
     if not theirs and last and not last.has_left:
         # Someone must be the first when a club takes up another catalog.
         theirs = last.settings if naming == _NO_CATALOG else {**last.settings, **ours}
-    _check_catalog(theirs.get("naming", ours["naming"]), ours["naming"])
+    if not theirs and naming == _NO_CATALOG:
+        log.warning("no one is online to ask: if your club uses a --catalog, restart with it")
+    expected = {**ours, **theirs, **access.settings}
+    _check_catalog(expected["naming"], ours["naming"])
     return adopted(access, theirs, ours)
 
 
@@ -74,6 +85,16 @@ def disclosure(name: str, access: Access, collection: Collection) -> list[str]:
             or "nothing. To hold a film back, start with --private TITLE."
         ),
     ]
+
+
+def check_name(state: State, name: str) -> None:
+    """Others would keep the profile under the old name too, where `leave` could not reach it."""
+    last = state.membership
+    if last and not last.has_left and last.name != name:
+        raise InputError(
+            f"this node shares as {last.name!r}: pass that as --name or, to change it, run"
+            " `gossipknn leave` first"
+        )
 
 
 def join(state: State, name: str, access: Access, settings: Settings) -> None:
@@ -122,7 +143,7 @@ async def leave(path: Path, access: Access | None = None) -> Access:
 
 
 async def _ask_to_be_forgotten(name: str, access: Access) -> None:
-    host, returned = host_name_for(name), asyncio.Event()
+    host, returned = host_for(name, access), asyncio.Event()
 
     def hear(packet: Packet) -> None:
         if packet.sender == host:

@@ -46,8 +46,8 @@ class Membership(msgspec.Struct, frozen=True):
     has_left: bool = False
 
 
-def state_path(name: str, folder: Path | None = None) -> Path:
-    return _folder(folder) / (host_name_for(name) + _SUFFIX)
+def state_path(host: str, folder: Path | None = None) -> Path:
+    return _folder(folder) / (host_name_for(host) + _SUFFIX)
 
 
 def state_paths(folder: Path | None = None) -> list[Path]:
@@ -71,13 +71,15 @@ class State:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """All of the changes within are kept, or none."""
-        self._database.execute("BEGIN IMMEDIATE")
         try:
             with self._database:
+                self._database.execute("BEGIN IMMEDIATE")
                 yield
-        except BaseException:
+        except BaseException as error:
             for table in self.exported, self.rated, self.private, self.archive:
                 table.load()
+            if isinstance(error, sqlite3.OperationalError):  # Such as a full disk.
+                raise OSError(f"cannot save to {self.path}: {error}") from error
             raise
 
     # Facts are read afresh each time: `leave` changes the membership from another process.

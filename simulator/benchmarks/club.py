@@ -22,6 +22,7 @@ from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 from gossipknn.cli.app import app
+from gossipknn.core.settings import Settings
 from gossipknn.network.client import Client
 from gossipknn.network.loop import run
 from gossipknn.network.questions import HostStatus, Status
@@ -51,6 +52,9 @@ class Page:
         self._connection.request("GET", address)
         return self._connection.getresponse().read().decode()
 
+    def has_all_neighbors(self) -> bool:
+        return f" {Settings().k} neighbors" in self.get("/status")
+
     def explained_titles(self) -> list[str]:
         rows = self.get("/").split('<li class="film"')[1:]
         titles = (re.findall("<bdi>(.*?)</bdi>", row)[0] for row in rows if "because of" in row)
@@ -66,12 +70,12 @@ class Page:
                 raise RuntimeError(f"rating {title} gave the status {response.status}")
 
 
-def wait_for(find: Callable[[], Found | None], every_s: float = 0.05) -> Found:
+def wait_for(find: Callable[[], Found | None]) -> Found:
     deadline = time.monotonic() + PATIENCE_S
     while not (found := find()):
         if time.monotonic() > deadline:
             raise TimeoutError("what was awaited never happened")
-        time.sleep(every_s)
+        time.sleep(0.05)
     return found
 
 
@@ -108,7 +112,8 @@ def time_newcomers(ratings: str, folder: Path) -> None:
             logs[name] = stack.enter_context(started(folder / f"{name}.log", *arguments))
         for name, export in EXPORTS.items():
             pages[name] = page = Page(wait_for(partial(printed, logs[name], PAGE_URL)))
-            titles = wait_for(page.explained_titles, 0.2)
+            wait_for(page.has_all_neighbors)
+            titles = wait_for(page.explained_titles)
             seconds, films = time.monotonic() - start, "; ".join(titles[:3])
             print(
                 f"| From the start to explained films, {export.name} | {seconds:.1f} s: {films} |"

@@ -1,7 +1,6 @@
 """What each address of the page shows or does."""
 
 import asyncio
-import sqlite3
 from collections.abc import Callable
 from datetime import date
 from pathlib import Path
@@ -163,11 +162,9 @@ class Views:
         async def handle(request: web.Request) -> web.StreamResponse:
             try:
                 return await handler(request)
-            except InputError as error:
-                return self._render(request, "problem", status=400, problem=str(error))
-            except sqlite3.OperationalError as error:
-                problem = f"nothing was saved, as the node cannot write its state: {error}"
-                return self._render(request, "problem", status=500, problem=problem)
+            except (InputError, OSError) as error:
+                status = 400 if isinstance(error, InputError) else 500
+                return self._render(request, "problem", status, problem=str(error))
 
         return handle
 
