@@ -75,7 +75,7 @@ class _Condensing:
             wrong = order[(guesses.labels != self.labels)[order]]
             added = wrong[:0]
             while len(wrong):
-                size = min(_SMALLEST_BLOCK + 2 * len(added), _LARGEST_BLOCK)
+                size = min(max(len(added), _SMALLEST_BLOCK), _LARGEST_BLOCK)
                 block, wrong = wrong[:size], wrong[size:]
                 latest = _Guesses(guesses.labels[block], guesses.similarities[block])
                 self._reconsider(latest, self.rows[block], added)
