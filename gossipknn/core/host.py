@@ -224,7 +224,8 @@ class Host:
         is_here = np.zeros(len(self.directory.hosts.names), np.bool_)
         is_here[hosts[[THIS_HOST, *self._keeping.undisputed]]] = True
         is_local: NDArray[np.bool_] = is_here[hosts[mail.messages["recipient"]]]
-        return is_local & (mail.messages["kind"] != CLAIM)
+        is_local &= mail.messages["kind"] != CLAIM  # Other hosts must hear those.
+        return is_local
 
     def _note_answers(self, mail: Mail) -> None:
         kinds, on_time = mail.messages["kind"], mail.messages["tag"] == self.swarm.round % 256
