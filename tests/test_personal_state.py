@@ -1,6 +1,7 @@
 """What a person's node keeps: their ratings and marks, across exports, catalogs and versions."""
 
 import os
+import random
 import shutil
 import sqlite3
 import stat
@@ -11,13 +12,17 @@ from pathlib import Path
 import pytest
 from club import COMMON, write_catalog, write_export
 
+from gossipknn.core.ratings import Ratings
+from gossipknn.core.settings import Metric, Settings
 from gossipknn.data.catalog import Film
 from gossipknn.data.personal import read_personal
 from gossipknn.errors import InputError
 from gossipknn.personal.archive import KEEP_S, Archive
 from gossipknn.personal.collection import Collection
 from gossipknn.personal.export import STALL_S, Export
+from gossipknn.personal.ranking import ranked
 from gossipknn.personal.state import Archived, Rating, claim, opened_state
+from gossipknn.recommend.offline import neighborhood_in
 
 CASES = Path(__file__).parent / "cases"
 HEAT, JAWS = Film("Heat (1995)", 1995), Film("Jaws (1975)", 1975)
@@ -196,3 +201,18 @@ def test_the_archive_keeps_the_most_similar_for_30_days(collection):
     with opened_state(state.path) as reopened:
         assert set(Archive(reopened, room=2).entries) == {"a/recent"}
     assert b"a/old" not in state.path.read_bytes()
+
+
+@pytest.mark.parametrize("metric", Metric)
+def test_a_members_view_has_the_exact_neighbors(metric):
+    dice, settings = random.Random(0), Settings(k=5, metric=metric)
+    profiles = {
+        f"user {size}": {str(item): dice.uniform(1, 5) for item in dice.sample(range(30), size)}
+        for size in range(12)
+    }
+    for user in profiles:
+        view = ranked(profiles, user, settings)
+        exact = neighborhood_in(Ratings.from_profiles(profiles), user, settings)
+        assert (view.profiles.users[0], view.neighbor_count) == (user, exact.neighbor_count)
+        near = slice(1 + exact.neighbor_count)
+        assert view.similarities[near] == pytest.approx(exact.similarities[near], abs=1e-6)

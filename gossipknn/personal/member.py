@@ -3,13 +3,11 @@
 import asyncio
 import time
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gossipknn.core.addresses import address_of
-from gossipknn.core.limits import MAX_K
 from gossipknn.core.neighborhood import Neighborhood
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Settings
@@ -20,8 +18,8 @@ from gossipknn.personal.archive import Archive
 from gossipknn.personal.collection import Collection
 from gossipknn.personal.export import Export
 from gossipknn.personal.membership import host_for
+from gossipknn.personal.ranking import ranked
 from gossipknn.personal.state import Archived
-from gossipknn.recommend.offline import neighborhood_in
 
 WATCH_S = 0.5  # Between looks at the export, and at whether the person has left.
 
@@ -61,6 +59,7 @@ class Member(Node):
         await self.put(Ratings.from_profiles({self.name: profile}))
 
     async def run(self, rounds: int | None = None) -> None:
+        await self.own_view()  # Or the first question would wait for a kernel to compile.
         watching = asyncio.create_task(self._watch())
         watching.add_done_callback(lambda _: self.stop())
         try:
@@ -97,14 +96,10 @@ class Member(Node):
         if live := self.live_neighborhood():
             held = live.profiles
             others |= {held.users[row]: held.profile(row) for row in range(1, len(held.users))}
-        own_address = address_of(self.host.name, self.name)
-        settings = replace(self.host.settings, visitors=MAX_K)
-
-        def rank() -> Neighborhood:
-            table = Ratings.from_profiles({**others, own_address: own})
-            return neighborhood_in(table, own_address, settings)
-
-        return await asyncio.to_thread(rank)
+        address = address_of(self.host.name, self.name)
+        return await asyncio.to_thread(
+            ranked, {**others, address: own}, address, self.host.settings
+        )
 
     async def _watch(self) -> None:
         while not self.has_left:
