@@ -54,11 +54,11 @@ def up(path: File, allow_shrink: AllowShrink = False, erase_ratings: EraseRating
             f"cannot log in to {', '.join(fleet.unreachable)}: mend that, or take it out of {path}"
         )
     record = _read_record(folder)
-    targets, earlier = _targets_of(plan, fleet, record.mark), record.machines
+    targets, earlier = _targets_of(plan, fleet, record.mark), record.machines.values()
     operators = {machine.ssh for machine in machines.values() if machine.operator}
-    ex_operators = [one for one in earlier.values() if one.operator and one.ssh not in operators]
+    ex_operators = [one for one in earlier if one.operator and one.ssh not in operators]
     new_logins = plan.write_folder(renew_operator=bool(ex_operators))
-    changed = _tear_down(_only_in(earlier, machines), inventory, erase_ratings).changed
+    changed = _remove_unlisted(record, inventory, erase_ratings)
     write_private(_record_file(folder), msgspec.json.encode(Record(record.mark, machines)).decode())
     if new_logins and not inventory.broker_machines:
         raise InputError(
@@ -109,21 +109,20 @@ def status(path: File) -> None:
 def down(path: File, erase_ratings: EraseRatings = False) -> None:
     """Stop and remove everything but the stored ratings."""
     inventory = read_inventory(path)
-    machines = _machines_of(inventory)
-    earlier = _only_in(_read_record(_folder_of(path)).machines, machines)
-    fleets = [_tear_down(some, inventory, erase_ratings) for some in (earlier, machines)]
-    if fleets[-1].unreachable:
+    changed = _remove_unlisted(_read_record(_folder_of(path)), inventory, erase_ratings)
+    fleet = Fleet(_machines_of(inventory), inventory.ssh_config)
+    _tear_down(fleet, erase_ratings)
+    if fleet.unreachable:
         raise NetworkError("not every machine was reached: run this again when they are back")
-    say("Removed." if any(fleet.changed for fleet in fleets) else "Nothing changed.")
+    say("Removed." if changed or fleet.changed else "Nothing changed.")
 
 
 def _targets_of(plan: Plan, fleet: Fleet, mark: str) -> dict[str, steps.Target]:
-    for name, found in fleet.ask(lambda _: remote.output_of(f"cat {steps.MARK}")).items():
-        if found not in ("", mark):
-            raise InputError(
-                f"{name} was not deployed from {plan.folder.path}: bring that deployment's folder"
-                " here, or remove the deployment with `down`"
-            )
+    if taken := _taken_by_others(fleet, mark):
+        raise InputError(
+            f"{taken[0]} was not deployed from {plan.folder.path}: bring that deployment's folder"
+            " here, or remove the deployment with `down`"
+        )
     answers = fleet.ask(lambda _: remote.output_of(f"python3 -c '{PLATFORM_QUERY}'"))
     platforms = {name: Platform.parse(answer, name) for name, answer in answers.items()}
     say("Building...")
@@ -138,14 +137,28 @@ def _targets_of(plan: Plan, fleet: Fleet, mark: str) -> dict[str, steps.Target]:
     }
 
 
-def _tear_down(machines: dict[str, Machine], inventory: Inventory, erase_ratings: bool) -> Fleet:
-    fleet = Fleet(machines, inventory.ssh_config)
+def _taken_by_others(fleet: Fleet, mark: str) -> list[str]:
+    marks = fleet.ask(lambda _: remote.output_of(f"cat {steps.MARK}"))
+    return [name for name, found in marks.items() if found not in ("", mark)]
+
+
+def _remove_unlisted(record: Record, inventory: Inventory, erase_ratings: bool) -> bool:
+    """Returns whether that changed anything. A machine with a new name or user has not left."""
+    places = {machine.place for machine in _machines_of(inventory).values()}
+    unlisted = {name: one for name, one in record.machines.items() if one.place not in places}
+    fleet = Fleet(unlisted, inventory.ssh_config)
+    for name in _taken_by_others(fleet, record.mark):
+        fleet.leave_out(name)
+    _tear_down(fleet, erase_ratings)
+    return fleet.changed
+
+
+def _tear_down(fleet: Fleet, erase_ratings: bool) -> None:
     for name in fleet.unreachable:
         notice(f"{name} cannot be reached, so its files stay on it")
     fleet.run("Stopping hosts", steps.stop_hosts, fleet.services)
     fleet.run("Uninstalling", lambda on: steps.uninstall(on, erase_ratings), fleet.services)
     fleet.close()
-    return fleet
 
 
 def _folder_of(inventory: Path) -> NetworkFolder:
@@ -154,12 +167,6 @@ def _folder_of(inventory: Path) -> NetworkFolder:
 
 def _machines_of(inventory: Inventory) -> dict[str, Machine]:
     return {name: inventory.machine(name) for name in inventory.machines}
-
-
-def _only_in(earlier: dict[str, Machine], now: dict[str, Machine]) -> dict[str, Machine]:
-    """By where they are, since a machine with a new name or user has not left."""
-    places = {machine.place for machine in now.values()}
-    return {name: machine for name, machine in earlier.items() if machine.place not in places}
 
 
 def _record_file(folder: NetworkFolder) -> Path:

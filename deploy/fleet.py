@@ -81,6 +81,9 @@ class Fleet:
                 self.changed = True
                 say(f"  changed {', '.join(changed)}")
 
+    def leave_out(self, name: str) -> None:
+        self._hosts.pop(name).disconnect()
+
     def close(self) -> None:
         self.ask(lambda name: self._hosts[name].disconnect())
 

@@ -72,7 +72,9 @@ class Target(NamedTuple):
 def install(target: Target) -> Commands:
     """Beside the release that is running."""
     release = target.release
-    yield from _user(HOST_USER, SECRETS, SHARDS, CACHE)
+    yield from _user(HOST_USER, CACHE)
+    for folder in SECRETS, SHARDS:
+        yield from files.directory._inner(folder, user="root", mode=755)
     yield from remote.file(MARK, target.mark.encode(), "root")
     if not remote.holds(f"test -d {release.libraries}"):
         draft = f"{release.libraries}.new"
@@ -160,7 +162,7 @@ def compile_kernels(target: Target) -> Commands:
     done = f"{target.release.cache}/compiled"
     if target.hosts and not remote.holds(f"test -f {done}"):
         warm_up = target.as_host_user(f"-c '{_WARM_UP}' {SHARDS}/{min(target.hosts)}")
-        yield f"{warm_up} && touch {done}"
+        yield f"{warm_up} && runuser -u {HOST_USER} -- touch {done}"
 
 
 def start_hosts(target: Target) -> Commands:
@@ -204,8 +206,7 @@ def _user(name: str, *folders: str) -> Commands:
     if not remote.holds(f"id {name}"):
         yield f"useradd --system --user-group --home-dir /nonexistent --shell /bin/false {name}"
     for folder in folders:
-        owner, mode = ("root", 755) if folder == SECRETS else (name, 700)
-        yield from files.directory._inner(folder, user=owner, mode=mode)
+        yield from files.directory._inner(folder, user=name, mode=700)
 
 
 def _remove_broker(services: Services) -> Commands:

@@ -52,8 +52,8 @@ class Rehearsal:
             self._check_privacy()
             said = await self._deploy("up")
             self._expect("a second run changes nothing", "Nothing changed." in said)
+            await self._deploy("status")
             if faults:
-                await self._deploy("status")
                 await self._partition(everyone)
                 await self._upgrade(everyone)
                 await self._add_and_lose(everyone)

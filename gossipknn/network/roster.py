@@ -31,8 +31,9 @@ class Roster(msgspec.Struct, forbid_unknown_fields=True):
     certified: list[str] = []  # The hostnames in the broker's certificate.
 
     def admits(self, login: str | None, password: str | None) -> bool:
-        known = self.passwords.get(login or "")
-        return bool(known) and secrets.compare_digest(f"{known}".encode(), f"{password}".encode())
+        if not (password and (known := self.passwords.get(login or ""))):
+            return False
+        return secrets.compare_digest(known.encode(), password.encode())
 
     def invite(self, names: Iterable[str], *, as_operators: bool = False) -> None:
         """One who is a member already keeps their password."""
@@ -102,6 +103,8 @@ class NetworkFolder:
         """Save the roster, and bring every other file into line with it."""
         access = Access(tuple(roster.urls), roster.network)
         require_tls(access)
+        if any(endpoint.username or endpoint.password for endpoint in access.endpoints):
+            raise InputError("every member would get the login in that URL: leave it out")
         write_private(self.path / ".gitignore", "*\n")
         hostnames = sorted({*OWN_MACHINE, *(one.hostname for one in access.endpoints)})
         if not roster.hosted and roster.certified != hostnames:
