@@ -56,7 +56,7 @@ async def run_host(parent: Parent, job: Job) -> None:
         if order == "begin":
             loop.call_soon_threadsafe(may_begin.set)
         elif order == "hush":
-            loop.call_soon_threadsafe(node.after_round.clear)
+            loop.call_soon_threadsafe(node.after_round.remove, report)
         elif order in ("leave", "end"):
             loop.call_soon_threadsafe(lambda: node.stop(say_goodbye=order == "leave"))
 

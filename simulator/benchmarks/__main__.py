@@ -22,10 +22,10 @@ def arguments_by_benchmark(datasets: Path) -> dict[str, list[object]]:
         "exact": [*usual],
         "launches": [datasets],
         "outages": [datasets / "ml-1m"],
-        "failover": [],
+        "failover": [datasets / "ml-1m"],
         "gateway": [datasets / "ml-1m"],
         "reading": [],
-        "learning": [],
+        "learning": ["sklearn", "mlxtend"],
         "sweep": [],
         "scale": ["--plot", DOCS / "images" / "scale.png"],
     }

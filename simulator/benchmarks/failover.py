@@ -5,12 +5,8 @@ Six host processes gossip over TLS. Each node is killed in turn, so one of them 
 
 import argparse
 import asyncio
-import shutil
-import subprocess
-import sys
 import tempfile
 import time
-from contextlib import ExitStack
 from pathlib import Path
 
 from deploy.rehearsal.loopback import nats_configs
@@ -24,20 +20,13 @@ from gossipknn.network.connection import Connection
 from gossipknn.network.invitation import read_invitation
 from gossipknn.network.loop import run
 from gossipknn.network.roster import NetworkFolder, Roster
+from simulator.benchmarks.running import Processes, system_program
 
 HOSTS = [f"host-{number}" for number in range(6)]
 TARGET = 0.95
 # Neighbors are given up some rounds after they fall silent, so a good first look proves nothing.
 STEADY_S = 10
 PATIENCE_S = 180
-
-
-class Processes(ExitStack):
-    def start(self, *command: object) -> subprocess.Popen[bytes]:
-        process = subprocess.Popen([*map(str, command)], stderr=subprocess.DEVNULL)
-        self.enter_context(process)
-        self.callback(process.kill)
-        return process
 
 
 async def seconds_to_recover(referee: Referee) -> tuple[float, float]:
@@ -62,13 +51,13 @@ async def measure(source: str, folder: NetworkFolder, processes: Processes) -> N
     referee, configs = Referee(access, ratings, Settings()), nats_configs(folder, ports)
     load_kernels()  # Once, rather than in each host.
 
-    program = shutil.which("nats-server") or "/usr/sbin/nats-server"
+    program = system_program("nats-server")
     brokers = {port: processes.start(program, "-c", configs[port]) for port in ports}
     async with Connection(access, "operator", lambda _: None, patient=True) as connection:
         await connection.is_up.wait()
     for shard, host in enumerate(HOSTS):
         options = "--shard", f"{shard}/{len(HOSTS)}", "--broker", folder.invitation(host)
-        processes.start(sys.executable, "-m", "gossipknn", "node", source, *options)
+        processes.gossipknn("node", source, *options)
     print(f"Recall before: {await referee.await_recall(0.98, PATIENCE_S):.4f}\n")
 
     print(f"| Node killed | Hosts that moved | Seconds to {TARGET} | Recall then | Peers lost |")

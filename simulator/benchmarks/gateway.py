@@ -13,10 +13,9 @@ import json
 import random
 import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Awaitable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Awaitable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
@@ -30,8 +29,8 @@ from gossipknn.core.host import SETTLED_SHARE
 from gossipknn.core.ratings import Ratings
 from gossipknn.data.load import load
 from gossipknn.network.broker import free_port
+from simulator.benchmarks.running import GOSSIPKNN, Processes
 
-GOSSIPKNN = [sys.executable, "-m", "gossipknn"]
 CLIENTS, NODES = 50, 2
 CHANGED_SHARE = 0.01
 PAUSE_S = 0.25  # On average, for the clients that pause.
@@ -51,15 +50,6 @@ def with_some_users_changed(ratings: Ratings) -> Ratings:
         span = slice(*ratings.offsets[row : row + 2])
         values[span] = dice.permutation(values[span]) + 1
     return replace(ratings, values=values)
-
-
-@contextmanager
-def running(*arguments: object) -> Iterator[psutil.Process]:
-    with psutil.Popen([*GOSSIPKNN, *map(str, arguments)], stdout=subprocess.DEVNULL) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
 
 
 def wait_for(url: str, wanted: str = "") -> str:
@@ -129,20 +119,20 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=5, help="of the shortest rows")
     arguments = parser.parse_args()
     ratings = load(arguments.ratings).ratings
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    with Processes() as processes:
+        folder = processes.folder()
         table, new = folder / "ratings.csv", folder / "new.csv"
         write_table(ratings, table)
         write_table(with_some_users_changed(ratings), new)
 
         servers, broker_port, plain, usual = [], free_port(), free_port(), free_port()
         if not arguments.broker:
-            servers.append(stack.enter_context(running("broker", "--port", broker_port)))
+            servers.append(processes.gossipknn("broker", "--port", broker_port, stderr=None))
         url = arguments.broker or f"mqtt://127.0.0.1:{broker_port}"
 
         def start(*words: object) -> None:
-            command = running(*words, "--broker", url, "--log-level", "warning")
-            servers.append(stack.enter_context(command))
+            options = "--broker", url, "--log-level", "warning"
+            servers.append(processes.gossipknn(*words, *options, stderr=None))
 
         monitors = [free_port() for _ in range(NODES)]
         for at, port in enumerate(monitors):
@@ -169,7 +159,7 @@ def main() -> None:
             await row("After that", usual, 0, asyncio.sleep(9 * seconds))
             await row("While a table is applied", usual, 0, applying())
 
-        print(f"{len(ratings.users):,} users, {CLIENTS} clients. Target: 100 ms, and no errors.\n")
+        print(f"{len(ratings.users):,} users, {CLIENTS} clients.\n")
         print("| Gateway | Pause | Requests | A second | Median | 99th percentile | Errors | CPU |")
         print("|---|--:|--:|--:|--:|--:|--:|--:|")
         asyncio.run(measure())
