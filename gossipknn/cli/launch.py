@@ -96,7 +96,8 @@ def launch(
                 notice(f"saved {out}")
             sampled = launched.referee.sampled
             if json:
-                print_json(results_of(launched.rounds, len(users), sampled=sampled))
+                results = results_of(launched.rounds, len(users), sampled=sampled)
+                print_json(results | {"broker": str(url)})
             else:
                 print_summary(launched.rounds, sampled=sampled)
             if serve:
