@@ -6,6 +6,7 @@ import stat
 import subprocess
 
 import pytest
+from club import COMMON, write_catalog, write_export
 from conftest import is_listening, run_command, wait_until
 from secure_brokers import new_network
 
@@ -40,6 +41,18 @@ def test_an_invitation_is_all_that_a_node_and_a_query_need(tmp_path, start_comma
     refused = ask("recommend", "bob")
     assert (refused.returncode, refused.stdout) == (2, "")
     assert "ann may not ask" in refused.stderr
+
+
+def test_the_first_member_cannot_join_without_the_clubs_catalog(tmp_path, start_command):
+    port, club = free_port(), NetworkFolder(tmp_path / "club")
+    catalog = write_catalog(tmp_path / "films", COMMON)
+    options = "--invite", "ann", "--catalog", catalog, "--listen", "127.0.0.1"
+    start_command("broker", club.path, "--address", f"127.0.0.1:{port}", *options)
+    wait_until(lambda: is_listening(port))
+    export = write_export(tmp_path / "ann.csv", COMMON)
+    done = run_command("node", export, "--broker", club.invitation("ann"), "--data", tmp_path)
+    assert done.returncode == 2
+    assert "--catalog" in done.stderr.splitlines()[-1]
 
 
 @pytest.mark.parametrize("option", ["--listen", "--address"])

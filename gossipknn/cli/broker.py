@@ -20,6 +20,10 @@ K = Annotated[int | None, typer.Option("--k", help="Neighbors, for the invitatio
 MetricOption = Annotated[
     Metric | None, typer.Option("--metric", case_sensitive=False, help="For the invitations.")
 ]
+CatalogOption = Annotated[
+    str | None,
+    typer.Option(metavar="FOLDER", help="The film catalog that every member's node must use."),
+]
 
 
 def broker(
@@ -41,6 +45,7 @@ def broker(
     ] = None,
     k: K = None,
     metric: MetricOption = None,
+    catalog: CatalogOption = None,
     changes: options.Changes = None,
 ) -> None:
     """Run the embedded broker: for this machine only, or with a FOLDER for invited members."""
@@ -51,7 +56,7 @@ def broker(
     from gossipknn.network.loop import run, until_interrupted
     from gossipknn.network.roster import NetworkFolder
 
-    settings = options.changes_from(changes, k=k, metric=metric)
+    settings = options.changes_from(changes, k=k, metric=metric, naming=_naming_of(catalog))
     names = _split(invited or [])
 
     async def serve_this_machine() -> None:
@@ -95,6 +100,7 @@ def invite(
     ] = None,
     k: K = None,
     metric: MetricOption = None,
+    catalog: CatalogOption = None,
     changes: options.Changes = None,
 ) -> None:
     """Write an invitation for each new member. A running broker lets them in at once."""
@@ -103,7 +109,7 @@ def invite(
     folder, names = NetworkFolder(path), _split(names)
     roster = folder.read_or_begin(hosted or [])
     roster.hosted |= bool(hosted)
-    roster.agree_on(options.changes_from(changes, k=k, metric=metric))
+    roster.agree_on(options.changes_from(changes, k=k, metric=metric, naming=_naming_of(catalog)))
     roster.invite(names, as_operators=operator)
     folder.write(roster)
     _list_invitations(folder, names)
@@ -122,6 +128,15 @@ def revoke(path: Folder, names: Names) -> None:
     folder.write(roster)
     say(f"Revoked {', '.join(names)}.")
     _remind_of_hosted_broker(folder, roster)
+
+
+def _naming_of(catalog: str | None) -> str | None:
+    if catalog is None:
+        return None
+    from gossipknn.data.personal import load_catalog
+    from gossipknn.data.titles import item_naming
+
+    return item_naming(load_catalog(catalog)[0])
 
 
 def _split(names: list[str]) -> list[str]:
