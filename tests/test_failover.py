@@ -1,14 +1,18 @@
 """Hosts outlive the node of a NATS cluster that they were connected to."""
 
+import asyncio
 from contextlib import ExitStack
 from dataclasses import replace
 
+import pytest
 from conftest import eventually, running_node
 from secure_brokers import nats_cluster, new_network
 
 from gossipknn.core.ratings import Ratings
+from gossipknn.errors import NetworkError
 from gossipknn.network.broker import free_port
-from gossipknn.network.connection import Connection
+from gossipknn.network.client import Client
+from gossipknn.network.connection import KEEP_ALIVE_S, Connection
 from gossipknn.network.invitation import read_invitation
 
 
@@ -41,3 +45,18 @@ async def test_a_host_moves_to_another_node_and_gossip_goes_on(tmp_path, monkeyp
             await anns.put(Ratings.from_profiles({"ann": {"heat": 5, "jaws": 3}}))
             await eventually(lambda: anns.driver.connection.counts["connections"] > 1)
             await eventually(lambda: what_bob_holds() == [{"heat": 5, "jaws": 3}])
+
+
+async def test_a_broker_that_does_not_answer_is_hung_up_on(monkeypatch):
+    monkeypatch.setattr("gossipknn.network.connection.CONNECT_TIMEOUT_S", 0.2)
+    hung_up = asyncio.Event()
+
+    async def say_nothing(reader, writer):
+        await reader.read()
+        hung_up.set()
+        writer.close()
+
+    async with await asyncio.start_server(say_nothing, "127.0.0.1", port := free_port()):
+        with pytest.raises(NetworkError, match="timed out"):
+            await Client(f"127.0.0.1:{port}").__aenter__()
+        await asyncio.wait_for(hung_up.wait(), KEEP_ALIVE_S / 2)

@@ -8,7 +8,7 @@ import socket
 import ssl
 from collections import Counter, deque
 from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any, NamedTuple, Self
 
 import aiomqtt
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 _library_log = logging.getLogger(f"{__name__}.mqtt")
 _library_log.disabled = True  # It would log each failure again, in its own words.
 
-CONNECT_TIMEOUT_S = 4.0
+CONNECT_TIMEOUT_S = 3.5  # Not 4, when NATS hangs up: aiomqtt raises if the two coincide.
 # A broker that has gone without a word is noticed within two of these.
 KEEP_ALIVE_S = 15
 # Each wait is a random part of a limit that doubles, so that hosts do not all return at once.
@@ -124,7 +124,11 @@ class Connection:
 
     @asynccontextmanager
     async def _session(self, endpoint: Endpoint) -> AsyncIterator[aiomqtt.Client]:
-        async with _new_client(self.access, endpoint, self._receive) as client:
+        client = _new_client(self.access, endpoint, self._receive)
+        async with AsyncExitStack() as stack:
+            # aiomqtt leaves the socket open if the broker is too slow to accept it.
+            stack.callback(client._client.disconnect)
+            await stack.enter_async_context(client)
             self._client = client
             try:
                 await _subscribe(client, self._filters)
