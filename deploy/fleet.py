@@ -8,7 +8,7 @@ from paramiko import SSHException
 from pyinfra.api.config import Config
 from pyinfra.api.exceptions import PyinfraError
 from pyinfra.api.inventory import Inventory
-from pyinfra.api.operation import operation
+from pyinfra.api.operation import OperationMeta, operation
 from pyinfra.api.state import State
 from pyinfra.context import ctx_host, ctx_state
 
@@ -75,7 +75,8 @@ class Fleet:
         """Run a step as a pyinfra operation on each machine, with that machine's subject."""
         if self._hosts:
             say(f"{title}...")
-            results = self.ask(lambda name: operation()(step)(subjects[name]), in_turn)
+            perform: Callable[..., OperationMeta] = operation()(step)
+            results = self.ask(lambda name: perform(subjects[name]), in_turn)
             changed = [name for name, result in results.items() if result.did_change()]
             if changed and not only_looks:
                 self.changed = True

@@ -85,7 +85,8 @@ class Rehearsal:
             self._expect(f"systemd-analyze verify has no word on {service.name}{said}", not said)
 
     def _check_privacy(self) -> None:
-        passwords, held = FOLDER.read().passwords.values(), []
+        passwords = FOLDER.read().passwords.values()
+        held: list[str] = []
         for name in self._hosts:
             files = f"sudo find {SECRETS}* {SHARDS} -type f ! -perm 600"
             self._expect(f"{name}'s secrets have mode 600", not self._machines.run(name, files))
