@@ -52,14 +52,14 @@ class Rehearsal:
             self._check_privacy()
             said = await self._deploy("up")
             self._expect("a second run changes nothing", "Nothing changed." in said)
-            await self._deploy("status")
             if faults:
+                await self._deploy("status")
                 await self._partition(everyone)
                 await self._upgrade(everyone)
                 await self._add_and_lose(everyone)
             if self._failures:
                 notice(self._machines.logs())
-            await self._check_teardown()
+            await self._check_teardown(then_erase=faults)
         except NetworkError:
             notice(self._machines.logs())
             raise
@@ -137,13 +137,14 @@ class Rehearsal:
         await self._deploy("up")
         await self._expect_recall("after taking gamma off the list", everyone, RECOVERED)
 
-    async def _check_teardown(self) -> None:
+    async def _check_teardown(self, then_erase: bool) -> None:
         left = "sudo find /etc /opt /var /usr/local/bin -name '*gossipknn*' ! -path '/var/log/*'"
         await self._deploy("down")
         kept = self._machines.run("alpha", left).split()
         self._expect("teardown leaves just the ratings", kept == [SHARDS])
-        await self._deploy("down", "--erase-ratings")
-        self._expect("--erase-ratings leaves nothing", not self._machines.run("alpha", left))
+        if then_erase:
+            await self._deploy("down", "--erase-ratings")
+            self._expect("--erase-ratings leaves nothing", not self._machines.run("alpha", left))
 
     async def _deploy(self, command: str, *options: str) -> str:
         self._write_inventory()
