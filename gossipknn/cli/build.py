@@ -17,8 +17,8 @@ from gossipknn.cli.options import (
     Source,
     settings_from,
 )
-from gossipknn.cli.output import notice, print_json, say, stderr
-from gossipknn.cli.reading import read
+from gossipknn.cli.output import print_json, say, stderr
+from gossipknn.cli.reading import note_if_k_is_cut, read
 
 
 def build(
@@ -42,8 +42,7 @@ def build(
     with stderr.status(f"Comparing {len(ratings.users):,} users"):
         graph = exact_graph(ratings, settings.k, settings.metric)
     seconds = time.perf_counter() - started
-    if graph.k < settings.k:
-        notice(f"k was cut to {graph.k}: nobody has more others to choose from")
+    note_if_k_is_cut(settings.k, len(ratings.users))
     graph.save(out)
     if json:
         sizes = {"peers": len(graph), "edges": graph.edge_count, "k": graph.k}

@@ -10,7 +10,7 @@ from gossipknn.cli import options
 from gossipknn.cli.destinations import check_outputs
 from gossipknn.cli.options import DEFAULTS
 from gossipknn.cli.output import notice, print_json, print_table, say
-from gossipknn.cli.reading import read
+from gossipknn.cli.reading import note_if_k_is_cut, read
 from gossipknn.errors import InputError
 
 if TYPE_CHECKING:
@@ -67,9 +67,7 @@ def evaluate_command(
         raise InputError("--test gives the held-out ratings: leave out --split and --holdout")
     check_outputs([report], source, test)
     split = _split(source, test, columns, way, holdout, seed)
-    others = len(split.train.users) - 1
-    if max(wanted, default=settings.k) > others:
-        notice(f"k was cut to {others}: nobody has more others to choose from")
+    note_if_k_is_cut(max(wanted, default=settings.k), len(split.train.users))
 
     evaluation = evaluate(split, settings, wanted, users=users, seed=seed, on_step=notice)
     for note in evaluation.notes:

@@ -12,7 +12,7 @@ from gossipknn.cli.destinations import check_outputs
 from gossipknn.cli.options import DEFAULTS
 from gossipknn.cli.output import notice, print_json
 from gossipknn.cli.progress import live_progress, print_summary, results_of
-from gossipknn.cli.reading import read
+from gossipknn.cli.reading import note_if_k_is_cut, read
 from gossipknn.cli.simulate import Rounds, ScenarioFile
 from gossipknn.core.settings import Protocol
 from gossipknn.errors import InputError
@@ -76,6 +76,7 @@ def launch(
     if settings.naming == DEFAULTS.naming:
         settings = replace(settings, naming=item_naming(dataset.catalog))
     users = dataset.ratings.users
+    note_if_k_is_cut(settings.k, len(users))
 
     async def work() -> None:
         async with launching.launch(

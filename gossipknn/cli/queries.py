@@ -8,7 +8,7 @@ import typer
 
 from gossipknn.cli import options, reaching
 from gossipknn.cli.output import print_json, print_table, say
-from gossipknn.cli.reading import read
+from gossipknn.cli.reading import note_if_k_is_cut, read
 from gossipknn.core.settings import Metric
 from gossipknn.errors import InputError
 from gossipknn.recommend.answers import Filter, Recommendation
@@ -152,4 +152,5 @@ def _from_file(
     from gossipknn.recommend.offline import neighborhood_in
 
     settings, dataset = options.settings_from(changes, **given), read(table, columns)
+    note_if_k_is_cut(settings.k, len(dataset.ratings.users))
     return neighborhood_in(dataset.ratings, peer, settings), dataset.catalog

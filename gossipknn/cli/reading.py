@@ -16,3 +16,8 @@ def read(source: str, columns: str | None = None) -> "Dataset":
     for text in dataset.notices:
         notice(text)
     return dataset
+
+
+def note_if_k_is_cut(k: int, users: int) -> None:
+    if k >= users:
+        notice(f"k was cut to {users - 1}: nobody has more others to choose from")

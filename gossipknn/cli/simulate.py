@@ -11,7 +11,7 @@ from gossipknn.cli.destinations import check_outputs
 from gossipknn.cli.options import DEFAULTS
 from gossipknn.cli.output import notice, print_json, print_table, say
 from gossipknn.cli.progress import live_progress, print_summary, results_of
-from gossipknn.cli.reading import read
+from gossipknn.cli.reading import note_if_k_is_cut, read
 from gossipknn.core.settings import Protocol, Settings
 from gossipknn.errors import InputError
 from gossipknn.simulation.scenario import MAX_ROUNDS, Event, Fault, Scenario, read_scenario
@@ -83,9 +83,7 @@ def simulate_command(
         check_destination(out)
     check_outputs([out, csv, report], source, scenario_file)
     dataset = read(source, columns)
-    users = len(dataset.ratings.users)
-    if settings.k >= users:
-        notice(f"k was cut to {users - 1}: nobody has more others to choose from")
+    note_if_k_is_cut(settings.k, len(dataset.ratings.users))
 
     plans = [
         (replace(settings, protocol=protocol), (seed + offset) % 2**32)

@@ -290,6 +290,7 @@ class Host:
         with self._layout_lock:
             self.store.keep_only(profiles)
             self.directory.keep_only(peers)
+        self._owed[:] = 0  # Its hosts' ids may have been freed.
         self._tidy_above = 1.5 * self._table_sizes() + 1000
 
 

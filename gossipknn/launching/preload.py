@@ -2,12 +2,14 @@
 
 import gc
 import os
+import signal
 
+signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C while it compiles ends it with no traceback.
 # Hosts multiply only small matrices, and a pool of threads in each would cost more than it gave.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-import gossipknn.launching.host_process  # noqa: F401
-from gossipknn.core.warming import load_kernels
+import gossipknn.launching.host_process  # noqa: E402, F401
+from gossipknn.core.warming import load_kernels  # noqa: E402
 
 load_kernels()
 gc.freeze()  # Or each process's collector would write to, and so copy, all these pages.
