@@ -102,3 +102,10 @@ def test_titles_and_exports_need_no_heavy_library():
         "sys.exit(len({'polars', 'numpy', 'numba'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_search_does_not_match_across_the_middle_of_two_words():
+    titles = "Raiders of the Lost Ark (1981)", "Lone Star (1996)", "The Amazing Spider Man (2012)"
+    catalog = {str(number): Film(title) for number, title in enumerate(titles)}
+    assert find_films(catalog, "star") == ["1"]
+    assert find_films(catalog, "spiderman") == ["2"]

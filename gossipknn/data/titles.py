@@ -140,7 +140,8 @@ def find_films(catalog: Catalog, text: str, limit: int = 20) -> list[str]:
         for _, length, item in heapq.nsmallest(max(limit, _RANKED_FILMS), rough):
             spellings = _spellings(films[item].title)
             starts = any(spelling.startswith(wanted) for spelling in spellings)
-            ranked.append((wanted not in spellings, not starts, length, item))
+            if starts or _has_words(films[item].title, title):
+                ranked.append((wanted not in spellings, not starts, length, item))
     by_id = [text.strip()] if text.strip() in catalog else []
     return list(dict.fromkeys(by_id + [rank[-1] for rank in sorted(ranked)]))[:limit]
 
@@ -154,7 +155,7 @@ def _readings(text: str) -> list[tuple[str, int | None]]:
 
 def _with_words(catalog: Catalog, title: str, year: int | None) -> dict[str, Film]:
     """The films of a year whose title holds every word: a quick sieve before closer looks."""
-    words = {_letters(word) for word in re.findall(r"\w+", title)} - {"", "the", "a", "an"}
+    words = _words_of(title)
     if not words and not _letters(title):
         return {item: film for item, film in catalog.items() if title in film.title}
     films = catalog
@@ -163,6 +164,19 @@ def _with_words(catalog: Catalog, title: str, year: int | None) -> dict[str, Fil
     for word in sorted(words, key=len, reverse=True) or [_letters(title)]:
         films = {item: film for item, film in films.items() if word in _cached_letters(film.title)}
     return dict(films)
+
+
+def _has_words(title: str, search: str) -> bool:
+    """A word may span several only from the start of one: "Lost Ark" has no "star"."""
+    parts = [_letters(part) for part in title.split()]
+    return all(
+        any(word in part or "".join(parts[at:]).startswith(word) for at, part in enumerate(parts))
+        for word in _words_of(search)
+    )
+
+
+def _words_of(search: str) -> set[str]:
+    return {_letters(word) for word in re.findall(r"\w+", search)} - {"", "the", "a", "an"}
 
 
 def _letters(text: str) -> str:

@@ -132,7 +132,8 @@ class Connection:
             self._client = client
             try:
                 await _subscribe(client, self._filters)
-                log.info("%s is connected to %s", self.name, endpoint)
+                if self.counts["connections"]:
+                    log.info("%s is connected again, to %s", self.name, endpoint)
                 self.counts["connections"] += 1
                 self.problem = ""
                 self.is_up.set()

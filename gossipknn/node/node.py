@@ -119,7 +119,8 @@ class Node:
     async def run(self, rounds: int | None = None) -> None:
         """Gossip until `stop`. After `rounds`, it only answers."""
         try:
-            await self._work(load_kernels)  # Or others would wait while they compile.
+            log.info("loading the kernels, which the first run ever must compile")
+            await self._work(load_kernels)  # Before joining, or others would wait for that.
             async with self.driver.connection, asyncio.TaskGroup() as tasks:
                 gossiping = tasks.create_task(self._gossip(rounds))
                 await self._stopping.wait()
@@ -140,6 +141,7 @@ class Node:
             await self._identity.claim()
         if not has_company.result():
             await self.driver.work(self.host.keep_all_shards)
+        log.info("%s has joined", self.host.name)
         self.has_joined.set()
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._identity.watch())
