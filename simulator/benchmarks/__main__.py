@@ -1,7 +1,8 @@
 """Run the benchmarks, one after another, and write their tables into docs/performance.md.
 
 DATASETS is a folder that holds ml-100k, ml-1m, ml-latest-small, movietweetings-100k and
-amazon-book. Needs `uv sync --all-groups`, mosquitto, nats-server, and an otherwise idle machine.
+amazon-book. Needs `uv sync --all-groups`, an otherwise idle machine, and from Debian mosquitto,
+nats-server and dataset-fashion-mnist.
 """
 
 import argparse
@@ -26,7 +27,7 @@ def arguments_by_benchmark(datasets: Path) -> dict[str, list[object]]:
         "sizing": [],
         "gateway": [datasets / "ml-1m"],
         "reading": [],
-        "learning": ["sklearn", "mlxtend"],
+        "learning": ["sklearn", "mlxtend", "/usr/share/datasets/fashion-mnist"],
         "sweep": [],
         "scale": ["--plot", DOCS / "images" / "scale.png"],
     }
