@@ -104,10 +104,8 @@ def _fill_by_products(measure: int, base: _Points, queries: _Points, lists: Keys
 
 def _rough(points: _Points, center: NDArray[np.float64]) -> _Rough:
     values = np.empty(points.values.shape, np.float32)
-    for first in range(0, len(values), 256):  # In pieces, to make no 64-bit copy of them all.
-        piece = slice(first, first + 256)
-        values[piece] = points.values[piece] * points.scales[piece, None] - center
-    squares = np.einsum("ij,ij->i", values, values, dtype=np.float64)
+    squares = np.empty(len(values))
+    _move(points, center, values, squares)
     error = (len(center) + 16) * np.finfo(np.float32).eps
     return _Rough(values, (squares * (1 - float(error)) / 2 - 1e-30).astype(np.float32))
 
@@ -115,6 +113,20 @@ def _rough(points: _Points, center: NDArray[np.float64]) -> _Rough:
 @cache
 def _thread_pools() -> Any:
     return ThreadpoolController()
+
+
+@kernel
+def _move(
+    points: _Points,
+    center: NDArray[np.float64],
+    moved: NDArray[np.float32],
+    squares: NDArray[np.float64],
+) -> None:
+    for row in range(len(moved)):
+        point, scale, rounded = points.values[row], points.scales[row], moved[row]
+        for at in range(len(center)):
+            rounded[at] = point[at] * scale - center[at]
+        squares[row] = _squared_gap(rounded, 1.0, rounded, 0.0)
 
 
 @kernel

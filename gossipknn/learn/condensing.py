@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing, check_random_state, indexable
 
+from gossipknn.core.kernel import kernel
 from gossipknn.core.settings import Metric
+from gossipknn.graph.best import Found
 from gossipknn.graph.matrix import Matrix, search
 from gossipknn.learn.estimator import NeighborEstimator
 
@@ -97,10 +99,17 @@ class _Condensing:
         if len(block) < 2:
             return block
         among = search(self.rows[block], None, len(block) - 1, self.metric, unlike=True)
-        labels, needed = self.labels[block], np.ones(len(block), bool)
-        for turn, (others, similarities) in enumerate(zip(*among, strict=True)):
-            if needed[turn]:
-                won = (others > turn) & (similarities > best[others])
-                rivals = others[won]
-                best[rivals], needed[rivals] = similarities[won], labels[rivals] != labels[turn]
+        needed = np.ones(len(block), bool)
+        _take_turns(among, self.labels[block], best, needed)
         return block[needed]
+
+
+@kernel
+def _take_turns(
+    among: Found, labels: Rows, best: NDArray[np.float64], needed: NDArray[np.bool_]
+) -> None:
+    for turn in range(len(labels)):
+        for at in range(among.indices.shape[1] if needed[turn] else 0):
+            other, similarity = among.indices[turn, at], among.similarities[turn, at]
+            if other > turn and similarity > best[other]:
+                best[other], needed[other] = similarity, labels[other] != labels[turn]

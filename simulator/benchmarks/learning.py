@@ -3,6 +3,7 @@
 import argparse
 import time
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,7 +66,7 @@ def rows(sources: Sequence[str] = ("sklearn",)) -> Iterator[tuple[str, ...]]:
             ours, our_seconds = _timed(job, job.ours, images)
             theirs, their_seconds = _timed(job, job.theirs, images)
             ratios = (f"{ratio:.1f}" for ratio in their_seconds / our_seconds)
-            yield f"{source}, {len(images.y):,} rows", job.name, ours, theirs, *ratios
+            yield f"{Path(source).name}, {len(images.y):,} rows", job.name, ours, theirs, *ratios
 
 
 def _first(images: Images, count: int | None) -> Images:
