@@ -105,6 +105,14 @@ def test_a_host_cannot_speak_for_the_peer_of_another(host, name):
     assert host.neighborhood("ann").profiles.profile(1) == TASTES["bob"]
 
 
+def test_a_goodbye_reaches_one_who_was_asked_and_has_not_yet_replied(host):
+    host.receive([forged(REPLY, {"z": 5}, leads=[("other/twin", 1.0)])])
+    host.tick()
+    host.drain()
+    host.remove(["ann"], say_goodbye=True)
+    assert "other" in [envelope.recipient for envelope in host.drain()]
+
+
 def test_a_large_round_is_split_to_fit_a_broker():
     ratings = generate(2_000, 5_000, 250).ratings
     ratings = replace(ratings, values=np.random.default_rng(0).random(len(ratings.values), "f4"))

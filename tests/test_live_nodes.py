@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack
 
 import aiomqtt
 import pytest
+import zstandard
 from conftest import eventually, running_node
 
 from gossipknn.core import limits
@@ -114,8 +115,10 @@ async def test_bad_packets_and_a_flood_are_dropped_while_others_are_answered(pai
         for payload in bad:
             await vandal.publish("gossipknn/main/a/vandal", payload)
         await eventually(lambda: sum(a.status().dropped.values()) == len(bad))
-        while "too fast" not in a.status().dropped:
-            await vandal.publish("gossipknn/main/a/vandal", b'{"ask":"busy"}' + b" " * 500_000)
+        heavy = b"\1" + zstandard.compress(bytes(limits.MAX_UNPACKED_BYTES))
+        for _ in range(1_000):
+            await vandal.publish("gossipknn/main/a/vandal", heavy)
+        await eventually(lambda: "too fast" in a.status().dropped)
     async with Client(mosquitto.url) as client:
         assert len(await client.recommend("ann")) == 1
 

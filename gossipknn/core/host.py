@@ -77,7 +77,9 @@ class Host:
         rows = rows[rows != NONE]
         if say_goodbye:
             for row in rows.tolist():
-                known = self.swarm.held_by(row)["peer"]
+                # Those whom it has just asked hold its profile, even if it does not hold theirs.
+                known = np.union1d(self.swarm.held_by(row)["peer"], self.swarm.tables.asked[row])
+                known = known[known != NONE]
                 self._outbox.append(bare_mail(GOODBYE, self.swarm.me["id"][row], known))
         with self._layout_lock:
             self.swarm.remove(rows)
