@@ -28,7 +28,7 @@ def arguments_by_benchmark(datasets: Path) -> dict[str, list[object]]:
         "gateway": [datasets / "ml-1m"],
         "reading": [],
         "learning": ["sklearn", "mlxtend", "/usr/share/datasets/fashion-mnist"],
-        "sweep": [],
+        "sweep": ["--commands", "recommend", "build", "knn_graph", "simulate"],
         "scale": [1_000, 10_000, 100_000, "--plot", DOCS / "images" / "scale.png"],
     }
 
