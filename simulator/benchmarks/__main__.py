@@ -6,7 +6,6 @@ nats-server and dataset-fashion-mnist.
 """
 
 import argparse
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -35,8 +34,10 @@ def arguments_by_benchmark(datasets: Path) -> dict[str, list[object]]:
 
 def put_table(name: str, table: str) -> None:
     """Between the page's `<!-- name -->` and `<!-- end -->`."""
-    block = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    PAGE.write_text(block.sub(lambda _: f"\n{table.strip()}\n\n", PAGE.read_text("utf-8")), "utf-8")
+    start, end = f"<!-- {name} -->", "<!-- end -->"
+    before, rest = PAGE.read_text("utf-8").split(start)
+    after = rest.split(end, 1)[1]
+    PAGE.write_text(f"{before}{start}\n\n{table.strip()}\n\n{end}{after}", "utf-8")
 
 
 def main() -> None:
