@@ -4,6 +4,7 @@ import sys
 from dataclasses import asdict, replace
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -75,7 +76,7 @@ def test_a_film_comes_with_its_title_stars_and_reason():
     assert (best.item, best.title, best.source) == ("aliens", "Aliens (1986)", "neighbors")
     assert 3.5 < best.predicted <= 5
     assert best.reason() == "liked by 2 of 2 neighbors who rated it; because of Alien (1979) / heat"
-    assert Recommendation.from_dict(json.loads(json.dumps(asdict(best)))) == best
+    assert msgspec.json.decode(json.dumps(asdict(best)), type=Recommendation) == best
 
 
 def test_the_first_cause_is_the_own_film_that_the_backers_share():

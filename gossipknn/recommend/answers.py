@@ -1,8 +1,7 @@
 """What is asked of the recommender and what it answers, as plain data."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Literal
 
 from gossipknn.data.catalog import Film
 from gossipknn.errors import InputError
@@ -14,7 +13,7 @@ Source = Literal["neighbors", "popular", "none"]
 
 @dataclass(frozen=True, slots=True)
 class Recommendation:
-    """One film, and why. `dataclasses.asdict` makes it fit for JSON, and `from_dict` undoes it."""
+    """One film, and why. `dataclasses.asdict` makes it fit for JSON."""
 
     item: str
     title: str  # The item's id, if the catalog lacks it.
@@ -25,10 +24,6 @@ class Recommendation:
     rated_by: int = 0
     liked_by: int = 0
     because: tuple[str, ...] = ()  # Titles of the person's own films that led here, most first.
-
-    @classmethod
-    def from_dict(cls, fields: Mapping[str, Any]) -> Self:
-        return cls(**{**fields, "because": tuple(fields["because"])})
 
     def reason(self) -> str:
         """Why this film, in a sentence for the person."""
