@@ -107,8 +107,8 @@ class Host:
         self._outbox += self.swarm.tick(trust_silence)
 
     def keep_all_shards(self) -> None:
-        """For a host that knows that it is the first, and need not wait to find that out."""
-        self._keeping.kept.update(range(SHARDS))
+        """For a host that seems to be the first, and so need not wait for unanswered visits."""
+        self._keeping.claim(range(SHARDS), self.swarm.round + 1)
         self._announce(sorted(self._keeping.kept))
 
     def receive(self, envelopes: Iterable[Envelope] = ()) -> None:
@@ -123,9 +123,9 @@ class Host:
                 continue
             (for_shards if envelope.recipient in SHARD_CHANNELS else for_peers).append(mail)
         local, self._local = self._local, []
-        for_shards += [mail.where(mail.messages["kind"] == VISIT) for mail in local]
-        if len((visits := merged(for_shards)).messages):
-            self._keep_shards(visits)
+        own_visits = merged([mail.where(mail.messages["kind"] == VISIT) for mail in local])
+        if for_shards or len(own_visits.messages):
+            self._keep_shards(merged(for_shards), own_visits)
         if for_peers:
             for_peers = [merged(for_peers)]
             self._note_answers(for_peers[0])
@@ -224,7 +224,7 @@ class Host:
     def _is_local(self, mail: Mail) -> NDArray[np.bool_]:
         hosts = self.directory.entries["host"]
         is_here = np.zeros(len(self.directory.hosts.names), np.bool_)
-        is_here[hosts[[THIS_HOST, *self._keeping.undisputed]]] = True
+        is_here[hosts[[THIS_HOST, *self._keeping.undisputed(self.swarm.round)]]] = True
         is_local: NDArray[np.bool_] = is_here[hosts[mail.messages["recipient"]]]
         is_local &= mail.messages["kind"] != CLAIM  # Other hosts must hear those.
         return is_local
@@ -242,7 +242,7 @@ class Host:
         self._owed = grown(self._owed, len(by_host))
         self._owed[: len(by_host)] += answers * by_host
 
-    def _keep_shards(self, mail: Mail) -> None:
+    def _keep_shards(self, mail: Mail, own_visits: Mail) -> None:
         messages, contested = mail.messages, set()
         for claim in messages[messages["kind"] == CLAIM]:
             rival = self.directory.hosts.names[self.directory.entries["host"][claim["sender"]]]
@@ -250,9 +250,14 @@ class Host:
                 contested.add(int(claim["recipient"]))
         self._announce(sorted(contested & self._keeping.kept))
         is_kept = np.isin(np.arange(SHARDS), list(self._keeping.kept))
-        visits = mail.where((messages["kind"] == VISIT) & is_kept[messages["recipient"]]).messages
-        if len(visits):
-            introductions = self._points.introduce(visits, self.swarm.round)
+        # These skipped the wire, so the keeper to whom it has since resigned has not seen them.
+        strays = own_visits.where(~is_kept[own_visits.messages["recipient"]])
+        self._owe(strays.messages["recipient"], -1)  # `drain` will count them again.
+        self._outbox.append(strays)
+        mail = merged([mail, own_visits])
+        visits = mail.where((mail.messages["kind"] == VISIT) & is_kept[mail.messages["recipient"]])
+        if len(visits.messages):
+            introductions = self._points.introduce(visits.messages, self.swarm.round)
             # Those for its own peers will skip the wire, where answers are otherwise counted.
             self._note_answers(introductions.where(self._is_local(introductions)))
             self._outbox.append(introductions)

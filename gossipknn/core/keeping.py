@@ -2,6 +2,7 @@
 
 import hashlib
 import random
+from collections.abc import Collection
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,12 +23,15 @@ class Keeping:
         self._unanswered = np.zeros(SHARDS, np.int64)  # Visits this round, to silent shards.
         self._silent_rounds = np.zeros(SHARDS, np.int64)
         self._ever_answered = False
-        self._just_claimed: set[int] = set()
+        self._claimed_for_round = np.zeros(SHARDS, np.int64)
 
-    @property
-    def undisputed(self) -> list[int]:
+    def undisputed(self, round: int) -> list[int]:
         """Kept since before this round. Others may just have claimed the rest too."""
-        return sorted(self.kept - self._just_claimed)
+        return [shard for shard in self.kept if self._claimed_for_round[shard] < round]
+
+    def claim(self, shards: Collection[int], round: int) -> None:
+        self.kept.update(shards)
+        self._claimed_for_round[list(shards)] = round
 
     def note_visits(self, shards: NDArray[np.int32]) -> None:
         self._unanswered += np.bincount(shards, minlength=SHARDS)
@@ -46,8 +50,7 @@ class Keeping:
                 # In a network that has just begun, the other shards have no keeper either.
                 claimed |= {shard} if self._ever_answered else set(range(SHARDS))
         self._unanswered[:] = 0
-        self.kept |= claimed
-        self._just_claimed = claimed
+        self.claim(claimed, round)
         return sorted(self.kept if round % ANNOUNCE_EVERY_ROUNDS == 0 else claimed)
 
     def hear_claim(self, shard: int, rival: str) -> bool:

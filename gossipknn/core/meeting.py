@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from gossipknn.core.arrays import Record, Records
+from gossipknn.core.addresses import JOIN_KEY
+from gossipknn.core.arrays import Ids, Record, Records
 from gossipknn.core.dice import draw
 from gossipknn.core.kernel import kernel, subroutine
 from gossipknn.core.messages import (
@@ -19,6 +20,9 @@ from gossipknn.core.names import THIS_HOST
 
 SAMPLE = 16  # Visitors remembered at each point.
 STRANGERS, CO_RATERS = 8, 3  # Peers in an introduction.
+# Joiners remembered until the round ends. Hosts that start together arrive one after another, and
+# with the sample alone each one's peers would be introduced only to each other.
+MAX_JOINERS = 65_536
 MAX_POINTS = 1_000_000
 FORGET_AFTER_ROUNDS = 256
 
@@ -35,6 +39,8 @@ class MeetingPoints:
         self._seed = seed
         self._keys = np.zeros(0, np.uint32)  # Sorted.
         self._points: Records = np.zeros(0, POINT)  # In the order of their keys.
+        self._joiners: Ids = np.zeros(0, np.int32)
+        self._joiners_round = 1
 
     def __len__(self) -> int:
         return len(self._keys)
@@ -46,13 +52,19 @@ class MeetingPoints:
             self._keep(self._points["visited"] > np.median(self._points["visited"]))
         places = self._places_of(keys)
         self._points["visited"][places] = round
+        if round > self._joiners_round:
+            self._joiners, self._joiners_round = self._joiners[:0], round
         outbox = new_outbox(len(visits), len(visits) * STRANGERS)
-        _introduce(self._points, places, np.append(starts, len(visits)), visits, outbox)
+        offsets = np.append(starts, len(visits))
+        _introduce(self._points, places, offsets, visits, self._joiners, outbox)
+        joined = visits["sender"][visits["key"] == JOIN_KEY]
+        self._joiners = np.append(self._joiners, joined[-MAX_JOINERS:])[-MAX_JOINERS:]
         return outbox.mail()
 
     def mark_used(self, peers: NDArray[np.bool_], round: int) -> None:
         self._keep(self._points["visited"] > round - FORGET_AFTER_ROUNDS)
         peers[self._points["sample"][np.arange(SAMPLE) < self._points["count"][:, None]]] = True
+        peers[self._joiners] = True
 
     def _places_of(self, keys: NDArray[np.uint32]) -> NDArray[np.intp]:
         places = np.searchsorted(self._keys, keys)
@@ -74,24 +86,34 @@ def _introduce(
     places: NDArray[np.intp],
     offsets: NDArray[np.intp],
     visits: Records,
+    joiners: Ids,
     outbox: Outbox,
 ) -> None:
     for group in range(len(places)):
         point, crowd = points[places[group]], visits[offsets[group] : offsets[group + 1]]
+        earlier = joiners[: len(joiners) * (crowd[0].key == JOIN_KEY)]
         for visit in crowd:
             message = start_message(outbox, INTRODUCTION, THIS_HOST, visit.sender, visit.tag)
             message.key, message.flags = visit.key, visit.flags
             # Drawn from the crowd as well as the sample, or a crowd would all get the same few.
-            choices = point.count + len(crowd)
+            choices = point.count + len(crowd) + len(earlier)
             wanted = STRANGERS if visit.flags & AT_RANDOM else CO_RATERS
             first = draw(point, choices)
             for attempt in range(min(choices, 2 * wanted)):
                 at = (first + attempt) % choices if choices <= 2 * wanted else draw(point, choices)
-                other = point.sample[at] if at < point.count else crowd[at - point.count].sender
+                other = _candidate(point, crowd, earlier, at)
                 if message.lead_count < wanted and _is_fresh(outbox, message, other):
                     add_lead(outbox, message, other, np.float32(0))
         for visit in crowd:
             _remember(point, visit.sender)
+
+
+@subroutine
+def _candidate(point: Record, crowd: Records, earlier: Ids, at: int) -> np.int32:
+    if at < point.count:
+        return np.int32(point.sample[at])
+    at -= point.count
+    return np.int32(crowd[at].sender if at < len(crowd) else earlier[at - len(crowd)])
 
 
 @subroutine

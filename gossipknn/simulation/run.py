@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -138,7 +138,6 @@ def simulate(
     return run
 
 
-@cache
 def _host_count(wanted: int | None, scenario: Scenario, users: int) -> int:
     strikes_hosts = any(e.fault in (Fault.PARTITION, Fault.FREEZE) for e in scenario.events)
     if wanted is not None and wanted < 1 + strikes_hosts:
