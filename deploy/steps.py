@@ -32,8 +32,8 @@ LAUNCHER = "/usr/local/bin/gossipknn"
 MARK = f"{SECRETS}/deployment"  # Says whose machine it is, so that no other takes it over.
 _WARM_UP = (
     "import sys, gossipknn.cli.app, gossipknn.operating.serving;"
-    " from gossipknn.core.warming import load_kernels; from gossipknn.data.load import load;"
-    " load_kernels(); load(sys.argv[1])"
+    " from gossipknn.node.warming import warm_up; from gossipknn.data.load import load;"
+    " warm_up(); load(sys.argv[1])"
 )
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import run_command
+from plain_vote import weighted_vote
 
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Settings
@@ -22,7 +23,6 @@ from gossipknn.evaluation.splits import split_as_given, split_at_random, split_b
 from gossipknn.recommend.offline import neighborhood_in
 from gossipknn.recommend.recommender import recommend
 from gossipknn.recommend.scale import Scale
-from gossipknn.recommend.vote import weighted_vote
 from gossipknn.simulation.run import simulate
 
 NOTHING = np.zeros(0, np.int32)

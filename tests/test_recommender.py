@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from plain_vote import weighted_vote
 
 from gossipknn.core.neighborhood import Neighborhood
 from gossipknn.core.ratings import Ratings
@@ -22,7 +23,6 @@ from gossipknn.recommend.answers import Filter, Recommendation
 from gossipknn.recommend.offline import neighborhood_in
 from gossipknn.recommend.recommender import predict, recommend
 from gossipknn.recommend.table import Table
-from gossipknn.recommend.vote import weighted_vote
 
 CASES = Path(__file__).parent / "cases"
 CLUB = {
@@ -183,7 +183,7 @@ def test_bad_questions_are_refused():
 
 def test_the_blend_solves_the_ridge_regression(crowd):
     table = Table(crowd[0].profiles)
-    levels = table.matrix(table.levels).toarray()
+    levels = np.nan_to_num(table.levels_of(np.arange(len(table.columns)))).T
     levels = np.hstack([levels, np.full((len(levels), 1), np.sqrt(blend._COMMON_GROUND))])
     masses = (levels**2).sum(axis=1)
     lengths = np.sqrt((masses + blend._SOFTENING * masses.mean()) / (1 + blend._SOFTENING))
@@ -225,7 +225,6 @@ def test_any_list_is_new_ordered_not_disliked_and_agrees_with_predict(profiles, 
         assert predict(held, {}, film.item) == film
 
 
-@pytest.mark.parametrize(("module", "heavy"), [("answers", "numpy"), ("recommender", "numba")])
-def test_importing_stays_light(module, heavy):
-    code = f"import sys, gossipknn.recommend.{module}; sys.exit({heavy!r} in sys.modules)"
+def test_a_client_can_read_answers_without_numpy():
+    code = "import sys, gossipknn.recommend.answers; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from gossipknn.core import wire
 from gossipknn.core.addresses import address_of, is_host_name, name_in
 from gossipknn.core.arrays import NONE, Ids, Records, grown
-from gossipknn.core.kernel import kernel
 from gossipknn.core.messages import LEAD, MESSAGE, Envelope, Mail
 from gossipknn.core.names import Directory
+from gossipknn.core.numbering import renumbered
 from gossipknn.core.profiles import ProfileStore
 from gossipknn.core.ratings import offsets_of, positions_of
 
@@ -132,22 +132,6 @@ class Post:
         )
 
     def _distinct(self, ids: NDArray[Any]) -> tuple[Ids, Ids]:
-        """Each id once, in order of first appearance, and the place of every id in that list."""
         most = max(len(self._directory.names), len(self._store.item_names.names))
         self._places = grown(self._places, most + 1)
-        places, distinct = ids.astype(np.int32), np.empty(len(ids), np.int32)
-        return distinct[: _renumber(places, distinct, self._places)], places
-
-
-@kernel
-def _renumber(ids: Ids, distinct: Ids, place_of: Ids) -> int:
-    count = 0
-    for at in range(len(ids)):
-        if place_of[ids[at]] == 0:
-            distinct[count] = ids[at]
-            count += 1
-            place_of[ids[at]] = count
-        ids[at] = place_of[ids[at]] - 1
-    for seen in distinct[:count]:
-        place_of[seen] = 0
-    return count
+        return renumbered(ids, self._places)

@@ -86,7 +86,7 @@ class Central:
 
     def _best(self, row: int, scores: NDArray[Any]) -> NDArray[Any]:
         """Ties go to the most liked, so that no method is lost on a user with no ratings."""
-        rated = self._train.columns[self._table.span(row, row + 1)]
+        rated = self._train.columns[self._table.span(row)]
         candidates = np.delete(np.arange(len(scores)), rated)
         if len(candidates) > LIST_LENGTH:
             least = np.partition(scores[candidates], -LIST_LENGTH)[-LIST_LENGTH]
@@ -94,4 +94,4 @@ class Central:
         return candidates[np.lexsort((-self._likes[candidates], -scores[candidates]))[:LIST_LENGTH]]
 
     def _predict(self, row: int, asked: NDArray[np.int32], advisers: NDArray[Any]) -> Floats:
-        return self._stars.predict(row, self._table.films_at(asked), advisers)
+        return self._stars.predict(row, self._table.films_at(asked), advisers.astype(np.intp))

@@ -9,7 +9,7 @@ signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C while it compiles ends it
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import gossipknn.launching.host_process  # noqa: E402, F401
-from gossipknn.core.warming import load_kernels  # noqa: E402
+from gossipknn.node.warming import warm_up  # noqa: E402
 
-load_kernels()
+warm_up()
 gc.freeze()  # Or each process's collector would write to, and so copy, all these pages.

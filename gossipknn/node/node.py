@@ -15,7 +15,6 @@ from gossipknn.core.host import SETTLED_SHARE, Host
 from gossipknn.core.neighborhood import Neighborhood
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import SHARED_SETTINGS, Settings
-from gossipknn.core.warming import load_kernels
 from gossipknn.data.catalog import Catalog
 from gossipknn.errors import InputError, UnknownPeer
 from gossipknn.network import questions
@@ -29,6 +28,7 @@ from gossipknn.node.mismatches import Mismatches
 from gossipknn.node.operators import serve_operators
 from gossipknn.node.queries import serve_queries
 from gossipknn.node.titles import Library
+from gossipknn.node.warming import warm_up
 
 log = logging.getLogger(__name__)
 
@@ -120,7 +120,7 @@ class Node:
         """Gossip until `stop`. After `rounds`, it only answers."""
         try:
             log.info("loading the kernels, which the first run ever must compile")
-            await self._work(load_kernels)  # Before joining, or others would wait for that.
+            await self._work(warm_up)  # Before joining, or others would wait for that.
             async with self.driver.connection, asyncio.TaskGroup() as tasks:
                 gossiping = tasks.create_task(self._gossip(rounds))
                 await self._stopping.wait()

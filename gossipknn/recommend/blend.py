@@ -24,17 +24,16 @@ _SOFTENING = 0.5
 
 def blend_weights(table: Table) -> Floats:
     """How much each row's levels count for the person in row 0, whose own weight is 0."""
-    profiles = table.matrix(table.levels)
-    transposed = profiles.T
     common = _COMMON_GROUND * max(1, _FEW_RATINGS / max(table.lengths[0], 1))
-    masses = table.sum_by_row(table.levels**2) + common
+    masses = table.row_totals(table.levels**2) + common
     scaling: Floats = np.sqrt((1 + _SOFTENING) / (masses + _SOFTENING * masses.mean()))
     own = np.zeros(len(masses))
     own[0], scaling[0] = scaling[0], 0
 
     def likeness_to(blend: Floats) -> Floats:
-        overlaps: Floats = profiles @ (transposed @ blend) + common * blend.sum()
-        return scaling * overlaps
+        overlaps = table.sum_by_row(table.levels, table.sum_by_film(table.levels, blend))
+        likeness: Floats = scaling * (overlaps + common * blend.sum())
+        return likeness
 
     # Conjugate gradients take about ten passes over the ratings. The profiles' Gram matrix would
     # cost more, and would wake BLAS threads to fight the gossip for the cores.

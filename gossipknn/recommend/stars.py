@@ -18,32 +18,28 @@ class Stars:
     def __init__(self, table: Table) -> None:
         self._table = table
         self._mean = table.levels.sum() / max(len(table.levels), 1)
-        centered, raters = table.levels - self._mean, table.sum_by_film()
-        self._rated = table.matrix(np.ones(len(centered)))
-        by_row, by_film = table.sum_by_row(centered), table.sum_by_film(centered)
+        raters, ones = table.film_totals(table.ones), table.ones
+        by_row = table.row_totals(table.levels) - self._mean * table.lengths
+        by_film = table.film_totals(table.levels) - self._mean * raters
         person = by_row / (table.lengths + _PERSON_DOUBT)
         for _ in range(_SWEEPS):
-            film = (by_film - person @ self._rated) / (raters + _FILM_DOUBT)
-            person = (by_row - self._rated @ film) / (table.lengths + _PERSON_DOUBT)
+            film = (by_film - table.sum_by_film(ones, person)) / (raters + _FILM_DOUBT)
+            person = (by_row - table.sum_by_row(ones, film)) / (table.lengths + _PERSON_DOUBT)
         self._person_biases, self._film_biases = person, film
 
-        residuals = centered - person[table.rows] - film[table.films]
-        self._residuals = table.matrix(residuals)
+        self._residuals = table.levels - film.take(table.films)
+        self._residuals -= np.repeat(self._mean + person, table.lengths)
         # With one typical residual more, so that a single shared film is no perfect agreement.
-        squares = table.sum_by_row(residuals**2)
-        self._norms = np.sqrt(squares + squares.sum() / max(len(residuals), 1) + 1e-12)
+        squares = table.row_totals(self._residuals**2)
+        self._norms = np.sqrt(squares + squares.sum() / max(len(ones), 1) + 1e-12)
 
     def predict(self, row: int, films: Places, advisers: Places | None = None) -> Floats:
         """For one row, on the ratings' own scale, from some other rows or else from all."""
-        table, span = self._table, self._table.span(row, row + 1)
-        own = np.zeros(len(table.columns))
-        own[table.films[span]] = self._residuals.data[span] / self._norms[row]
-        residuals, rated, norms = self._residuals, self._rated, self._norms
-        if advisers is not None:
-            residuals, rated, norms = residuals[advisers], rated[advisers], norms[advisers]
-        agreements = np.maximum(residuals @ own / norms, 0)
-        if advisers is None:
-            agreements[row] = 0
-        nudges = agreements @ residuals / (agreements @ rated + _BASELINE_WEIGHT)
+        table, residuals = self._table, self._residuals
+        advisers = table.rows[table.rows != row] if advisers is None else advisers
+        own = table.film_totals(residuals, table.rows[row : row + 1]) / self._norms[row]
+        agreements = table.sum_by_row(residuals, own, advisers).clip(0) / self._norms[advisers]
+        weights = table.sum_by_film(table.ones, agreements, advisers) + _BASELINE_WEIGHT
+        nudges = table.sum_by_film(residuals, agreements, advisers) / weights
         departures = np.append(self._film_biases + nudges, 0)  # The last is for unrated films.
         return table.scale.stars(self._mean + self._person_biases[row] + departures[films])

@@ -12,7 +12,6 @@ from pathlib import Path
 from deploy.rehearsal.loopback import nats_configs
 from deploy.rehearsal.referee import PAUSE_S, Referee
 from gossipknn.core.settings import Settings
-from gossipknn.core.warming import load_kernels
 from gossipknn.data.load import load
 from gossipknn.network.broker import LOOPBACK, free_port
 from gossipknn.network.client import Client
@@ -20,6 +19,7 @@ from gossipknn.network.connection import Connection
 from gossipknn.network.invitation import read_invitation
 from gossipknn.network.loop import run
 from gossipknn.network.roster import NetworkFolder, Roster
+from gossipknn.node.warming import warm_up
 from simulator.benchmarks.running import Processes, system_program
 
 HOSTS = [f"host-{number}" for number in range(6)]
@@ -49,7 +49,7 @@ async def measure(source: str, folder: NetworkFolder, processes: Processes) -> N
     folder.write(roster)
     access = read_invitation(folder.invitation("operator"))
     referee, configs = Referee(access, ratings, Settings()), nats_configs(folder, ports)
-    load_kernels()  # Once, rather than in each host.
+    warm_up()  # Once, rather than in each host.
 
     program = system_program("nats-server")
     brokers = {port: processes.start(program, "-c", configs[port]) for port in ports}

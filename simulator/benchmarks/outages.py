@@ -17,7 +17,6 @@ from gossipknn.core.host import Host
 from gossipknn.core.messages import ASK, bare_mail
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Settings
-from gossipknn.core.warming import load_kernels
 from gossipknn.data.load import load
 from gossipknn.data.titles import item_naming
 from gossipknn.errors import InputError, NetworkError
@@ -26,6 +25,7 @@ from gossipknn.network.broker import LOOPBACK
 from gossipknn.network.client import Client
 from gossipknn.network.loop import run
 from gossipknn.node.sharding import shard_of
+from gossipknn.node.warming import warm_up
 from simulator.benchmarks.running import Processes, print_row
 
 HOSTS = 4
@@ -82,7 +82,7 @@ async def measure(source: str, processes: Processes) -> None:
     dataset, (broker, port) = load(source), processes.mosquitto()
     ratings, access = dataset.ratings, Access((f"mqtt://{LOOPBACK}:{port}",))
     settings = replace(Settings(k=30), naming=item_naming(dataset.catalog))
-    load_kernels()
+    warm_up()
     reach = "--k", 30, "--broker", access.urls[0]
     nodes = [
         processes.gossipknn(
