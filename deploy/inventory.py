@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Meta
 
 from gossipknn.core.addresses import DEFAULT_NETWORK, is_host_name
-from gossipknn.data.files import text_of
+from gossipknn.data.files import small_text_in
 from gossipknn.errors import InputError
 from gossipknn.network.access import Endpoint
 
@@ -92,11 +92,12 @@ class Inventory(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
 
 def read_inventory(path: Path) -> Inventory:
     """Paths in it are taken from its own folder."""
+    if not path.exists():
+        raise InputError(f"there is no inventory at {path}: copy deploy/example.toml")
+    text = small_text_in(path)
     try:
-        inventory = msgspec.toml.decode(text_of(path.read_bytes()), type=Inventory)
+        inventory = msgspec.toml.decode(text, type=Inventory)
         _check(inventory)
-    except FileNotFoundError:
-        raise InputError(f"there is no inventory at {path}: copy deploy/example.toml") from None
     except (ValueError, RecursionError, msgspec.DecodeError) as error:
         raise InputError(f"cannot use {path}: {error}") from None
     for field in "ratings", "broker_ca", "ssh_config":

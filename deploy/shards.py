@@ -6,11 +6,11 @@ import io
 from collections.abc import Sequence
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from gossipknn.core.ratings import Ratings
 from gossipknn.data.catalog import Catalog
+from gossipknn.data.frame import frame_of
 from gossipknn.errors import InputError
 
 
@@ -50,14 +50,7 @@ def titles_file(catalog: Catalog) -> bytes:
 
 
 def _parquet_of(ratings: Ratings) -> bytes:
-    rows = np.repeat(np.arange(len(ratings.users)), ratings.lengths)
-    columns = {
-        "user": pl.Series(ratings.users).gather(rows),
-        "item": pl.Series(ratings.items).gather(ratings.columns),
-    }
-    if ratings.has_stars:
-        columns["rating"] = pl.Series(ratings.values)
-    pl.DataFrame(columns).write_parquet(file := io.BytesIO())
+    frame_of(ratings).write_parquet(file := io.BytesIO())
     return file.getvalue()
 
 

@@ -5,7 +5,7 @@ import getpass
 from conftest import GOSSIPKNN, BrokerProgram, system_program
 
 from deploy.rehearsal.loopback import broker_config, nats_configs
-from gossipknn.network.broker import LOOPBACK
+from gossipknn.network.access import LOOPBACK
 from gossipknn.network.roster import NetworkFolder, Roster
 
 

@@ -88,7 +88,7 @@ def test_an_interval_is_students():
         ("--fail 50", "from 0 to 1"),
         ("--churn nan", "from 0 to 1"),
         ("--fail-at 3", "needs --fail"),
-        ("--scenario nowhere.toml", "no scenario"),
+        ("--scenario nowhere.toml", "no file"),
         ("--report nowhere/run.html", "a folder that exists"),
         ("--out same.csv --csv same.csv", "choose another name"),
     ],

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from deploy.services import TEMPLATES
-from gossipknn.network.broker import LOOPBACK, free_port
+from gossipknn.network.access import LOOPBACK
+from gossipknn.network.broker import free_port
 from gossipknn.network.roster import NetworkFolder
 
 

@@ -9,8 +9,6 @@ from typer.core import TyperCommand
 
 from gossipknn.errors import InputError
 
-MAX_FILE_BYTES = 1_000_000
-
 
 class Configurable(TyperCommand):
     """A command whose every `--some-option` can also come from GOSSIPKNN_SOME_OPTION."""
@@ -23,20 +21,11 @@ class Configurable(TyperCommand):
             parameter.show_envvar = False
 
 
-def small_text_in(path: Path) -> str:
-    from gossipknn.data.files import text_of
-
-    if not path.is_file() or path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"there is no file of up to 1 MB at {path}: check the path")
-    try:
-        return text_of(path.read_bytes())
-    except InputError:
-        raise InputError(f"{path} is not text: save it in UTF-8") from None
-
-
 def _read(context: typer.Context, path: Path | None) -> None:
     if path is None:
         return
+    from gossipknn.data.files import small_text_in
+
     text, parameters = small_text_in(path), _by_key(context.command)
     del parameters["config"]
     context.default_map = {}

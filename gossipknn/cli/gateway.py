@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from gossipknn.cli import logs, reaching
-from gossipknn.cli.configuring import Config, small_text_in
+from gossipknn.cli.configuring import Config
 
 Listen = Annotated[
     str,
@@ -46,9 +46,10 @@ def gateway(
     import asyncio
     import logging
 
+    from gossipknn.data.files import small_text_in
+    from gossipknn.network.listening import Address
     from gossipknn.network.loop import run, until_interrupted
     from gossipknn.operating.gateway import gateway
-    from gossipknn.operating.listening import Address
 
     async def serve() -> None:
         token = os.environ.get("GOSSIPKNN_TOKEN") or None

@@ -68,8 +68,8 @@ def node(
                 )
             personal.run_personal_node(source, name, access, chosen, wishes)
             return
+        from gossipknn.network.listening import Address
         from gossipknn.operating.following import Follower
-        from gossipknn.operating.listening import Address
         from gossipknn.operating.serving import serve_table
 
         follower = Follower(source, columns, parse_shard(shard or "0/1"))

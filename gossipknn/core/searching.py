@@ -91,19 +91,19 @@ def _follow_leads(peer: Peer, world: World, outbox: Outbox, searching: bool) -> 
 
 @subroutine
 def _ask_strangers(peer: Peer, world: World, outbox: Outbox) -> bool:
-    """Returns whether the view had anyone in it."""
+    """Returns whether it knew of any."""
     if world.rules.greedy:
         return _fetch_strangers(peer, world, outbox)
     stranger = take_stranger(peer)
     if stranger != NONE and position_of(peer, stranger) == NONE:
-        # Trading itself away is what keeps a live peer in others' views.
+        # Trading itself away is what keeps a live peer among others' strangers.
         ask_stranger(peer, world, outbox, stranger).swap = peer.me.id
     return stranger != NONE
 
 
 @subroutine
 def _fetch_strangers(peer: Peer, world: World, outbox: Outbox) -> bool:
-    """Greedy's k random peers, each fetched once. Its asks for lists trade the view for another."""
+    """Greedy's k random peers, each fetched once. Its asks for lists trade them for others."""
     anyone = False
     for stranger in peer.strangers:
         is_new = stranger != NONE and times_asked(peer, stranger) == 0

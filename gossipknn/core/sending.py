@@ -94,7 +94,7 @@ def enclose_profile(me: Record, world: World, message: Record) -> None:
 
 @subroutine
 def swap_slot(peer: Peer, peer_id: int, tag: int) -> int:
-    """The place in the view that is traded with a peer: the same for an ask and for its reply."""
+    """Which of its strangers is traded with a peer: the same for an ask and for its reply."""
     return (peer_id + tag) % len(peer.strangers)
 
 
@@ -113,7 +113,7 @@ def note_stranger(peer: Peer, peer_id: int, slot: int) -> None:
 
 @subroutine
 def take_stranger(peer: Peer) -> int:
-    """Remove a random peer from the view, so that one that has died is asked only once."""
+    """Remove one at random, so that one that has died is asked only once."""
     first = draw(peer.me, len(peer.strangers))
     for step in range(len(peer.strangers)):
         at = (first + step) % len(peer.strangers)

@@ -13,6 +13,7 @@ from gossipknn.errors import InputError
 File = Path | zipfile.Path
 
 MAX_UNZIPPED_BYTES = 4_000_000_000  # ml-32m unzips to under 1 GB.
+MAX_SETTINGS_BYTES = 1_000_000
 MAX_EXPANSION = 100  # Rating tables shrink 3 to 10 times.
 _HARMLESS_BYTES = 10_000_000  # Below this, any expansion is fine.
 
@@ -84,6 +85,16 @@ def text_of(content: bytes) -> str:
     if match is None or "\0" in str(match):
         raise InputError("it is not text in UTF-8, UTF-16 or cp1252: save it as CSV in UTF-8")
     return str(match).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def small_text_in(path: Path) -> str:
+    """For a file of settings, which a slip of the hand could make a file of ratings."""
+    if not path.is_file() or path.stat().st_size > MAX_SETTINGS_BYTES:
+        raise InputError(f"there is no file of up to 1 MB at {path}: check the path")
+    try:
+        return text_of(path.read_bytes())
+    except InputError:
+        raise InputError(f"{path} is not text: save it in UTF-8") from None
 
 
 def _entries(folder: File) -> list[File]:

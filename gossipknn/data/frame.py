@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from gossipknn.core.kernel import in_parallel
@@ -43,6 +44,14 @@ def ratings_from_frame(frame: pl.DataFrame, columns: str | None = None) -> Ratin
     for notice in dataset.notices:
         warnings.warn(notice, stacklevel=2)
     return dataset.ratings
+
+
+def frame_of(ratings: Ratings) -> pl.DataFrame:
+    """A `user, item[, rating]` frame."""
+    rows = np.repeat(np.arange(len(ratings.users)), ratings.lengths)
+    users, items = pl.Series(ratings.users), pl.Series(ratings.items)
+    frame = pl.DataFrame({"user": users.gather(rows), "item": items.gather(ratings.columns)})
+    return frame.with_columns(rating=ratings.values) if ratings.has_stars else frame
 
 
 def dataset_of(table: Table) -> Dataset:

@@ -9,7 +9,8 @@ from gossipknn.core.addresses import DEFAULT_NETWORK, is_topic_level
 from gossipknn.errors import InputError
 
 DEFAULT_PORTS = {"mqtt": 1883, "mqtts": 8883, "ws": 80, "wss": 443}
-LOCAL_BROKER = "mqtt://127.0.0.1:1883"
+LOOPBACK = "127.0.0.1"
+LOCAL_BROKER = f"mqtt://{LOOPBACK}:1883"
 
 
 class Endpoint(NamedTuple):

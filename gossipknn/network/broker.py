@@ -9,12 +9,12 @@ from contextlib import asynccontextmanager
 from typing import NoReturn
 
 from gossipknn.errors import InputError, NetworkError
+from gossipknn.network.access import LOOPBACK
 from gossipknn.network.relay import LOGIN_WAIT_S, Relay
 from gossipknn.network.roster import NetworkFolder, Roster
 
 log = logging.getLogger(__name__)
 
-LOOPBACK = "127.0.0.1"
 ROSTER_CHECK_S = 0.1
 
 

@@ -15,9 +15,9 @@ from cachetools import TLRUCache
 from gossipknn.errors import InputError, NetworkError, UnknownPeer
 from gossipknn.network.access import Access
 from gossipknn.network.client import Client
+from gossipknn.network.listening import Address, listening, only_by_loopback_name, refusal
 from gossipknn.network.questions import Neighbor, Neighbors, Question, Recommend
 from gossipknn.operating.finding import AmbiguousPeer, Finder, Place
-from gossipknn.operating.listening import Address, listening, only_by_loopback_name, refusal
 from gossipknn.operating.overview import settled_share
 from gossipknn.recommend.answers import Recommendation
 

@@ -8,9 +8,9 @@ from prometheus_client.aiohttp import make_aiohttp_handler
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from gossipknn.network.listening import Address, only_by_loopback_name
 from gossipknn.node.node import Node
 from gossipknn.operating.following import Follower
-from gossipknn.operating.listening import Address, only_by_loopback_name
 
 _COUNTS = {  # Key in a host's status: (metric, meaning)
     "asks": ("asks", "Asks that this host's peers sent."),

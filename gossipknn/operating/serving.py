@@ -7,11 +7,11 @@ from contextlib import AsyncExitStack
 
 from gossipknn.data.titles import item_naming
 from gossipknn.network.access import Access
+from gossipknn.network.listening import Address, listening
 from gossipknn.network.loop import on_interrupt
 from gossipknn.node.joining import settings_to_join
 from gossipknn.node.node import Node
 from gossipknn.operating.following import Follower
-from gossipknn.operating.listening import Address, listening
 from gossipknn.operating.monitoring import monitor_of
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,6 @@ from gossipknn.errors import InputError
 
 MAX_ROUNDS = 1_000_000
 MAX_EVENTS = 1_000
-MAX_FILE_BYTES = 1_000_000
 
 
 class Fault(StrEnum):
@@ -83,12 +82,11 @@ class Scenario:
 
 
 def read_scenario(path: Path) -> Scenario:
-    from gossipknn.data.files import text_of
+    from gossipknn.data.files import small_text_in
 
-    if not path.is_file() or path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"no scenario at {path}: pass a TOML file of up to 1 MB")
+    text = small_text_in(path)
     try:
-        table = tomllib.loads(text_of(path.read_bytes()))
+        table = tomllib.loads(text)
         if not table.keys() - {"description"}:
             raise InputError("nothing happens in it: add an [[event]]")
         _check(table, description=str, rounds=int, absent=float, event=list)

@@ -13,7 +13,8 @@ from deploy.rehearsal.loopback import nats_configs
 from deploy.rehearsal.referee import PAUSE_S, Referee
 from gossipknn.core.settings import Settings
 from gossipknn.data.load import load
-from gossipknn.network.broker import LOOPBACK, free_port
+from gossipknn.network.access import LOOPBACK
+from gossipknn.network.broker import free_port
 from gossipknn.network.client import Client
 from gossipknn.network.connection import Connection
 from gossipknn.network.invitation import read_invitation

@@ -22,11 +22,11 @@ from urllib.parse import quote
 from urllib.request import urlopen
 
 import numpy as np
-import polars as pl
 import psutil
 
 from gossipknn.core.host import SETTLED_SHARE
 from gossipknn.core.ratings import Ratings
+from gossipknn.data.frame import frame_of
 from gossipknn.data.load import load
 from gossipknn.network.broker import free_port
 from simulator.benchmarks.running import GOSSIPKNN, Processes
@@ -35,12 +35,6 @@ CLIENTS, NODES = 50, 2
 CHANGED_SHARE = 0.01
 PAUSE_S = 0.25  # On average, for the clients that pause.
 PATIENCE_S = 300  # Kernels may have to be compiled.
-
-
-def write_table(ratings: Ratings, path: Path) -> None:
-    users = pl.Series(ratings.users).gather(np.repeat(range(len(ratings.users)), ratings.lengths))
-    items = pl.Series(ratings.items).gather(ratings.columns)
-    pl.DataFrame({"user": users, "item": items, "rating": ratings.values}).write_csv(path)
 
 
 def with_some_users_changed(ratings: Ratings) -> Ratings:
@@ -122,8 +116,8 @@ def main() -> None:
     with Processes() as processes:
         folder = processes.folder()
         table, new = folder / "ratings.csv", folder / "new.csv"
-        write_table(ratings, table)
-        write_table(with_some_users_changed(ratings), new)
+        frame_of(ratings).write_csv(table)
+        frame_of(with_some_users_changed(ratings)).write_csv(new)
 
         servers, broker_port, plain, usual = [], free_port(), free_port(), free_port()
         if not arguments.broker:

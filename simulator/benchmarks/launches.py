@@ -15,7 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from gossipknn.network.broker import LOOPBACK, free_port
+from gossipknn.network.access import LOOPBACK
+from gossipknn.network.broker import free_port
 from gossipknn.network.client import Client
 from gossipknn.network.loop import run
 from gossipknn.network.questions import Recommend

@@ -20,8 +20,7 @@ from gossipknn.core.settings import Settings
 from gossipknn.data.load import load
 from gossipknn.data.titles import item_naming
 from gossipknn.errors import InputError, NetworkError
-from gossipknn.network.access import Access
-from gossipknn.network.broker import LOOPBACK
+from gossipknn.network.access import LOOPBACK, Access
 from gossipknn.network.client import Client
 from gossipknn.network.loop import run
 from gossipknn.node.sharding import shard_of

@@ -12,7 +12,8 @@ from typing import Any
 
 import psutil
 
-from gossipknn.network.broker import LOOPBACK, free_port
+from gossipknn.network.access import LOOPBACK
+from gossipknn.network.broker import free_port
 
 GOSSIPKNN = (sys.executable, "-m", "gossipknn")
 

@@ -9,8 +9,9 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from gossipknn.errors import InputError
+from gossipknn.network.access import LOOPBACK
+from gossipknn.network.listening import only_by_loopback_name
 
-LOOPBACK = "127.0.0.1"
 USUAL_PORT = 8642
 MAX_FORM_BYTES = 64_000
 TOKEN = web.AppKey("token", str)  # Every form must bring it back.
@@ -46,7 +47,9 @@ async def serving(
     routes: Iterable[web.AbstractRouteDef], listener: socket.socket
 ) -> AsyncIterator[str]:
     """Yields the page's URL."""
-    app = web.Application(middlewares=[_guard], client_max_size=MAX_FORM_BYTES)
+    app = web.Application(
+        middlewares=[only_by_loopback_name, _guard], client_max_size=MAX_FORM_BYTES
+    )
     app[TOKEN] = secrets.token_urlsafe()
     app.add_routes(routes)
     app.on_response_prepare.append(_add_headers)
@@ -61,14 +64,10 @@ async def serving(
 
 @web.middleware
 async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-    host = request.headers.get("Host", "")
-    # Any site can point a name of its own at 127.0.0.1, and the browser would then let it read.
-    if host.partition(":")[0] not in (LOOPBACK, "localhost"):
-        raise web.HTTPForbidden(text=f"Open this page at {LOOPBACK}.")
     is_foreign = request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site")
     is_followed_link = request.headers.get("Sec-Fetch-Dest") == "document"
     origin = request.headers.get("Origin")
-    if origin not in (None, f"http://{host}") or (is_foreign and not is_followed_link):
+    if origin not in (None, f"http://{request.host}") or (is_foreign and not is_followed_link):
         raise web.HTTPForbidden(text="Other sites may not use this page.")
     if request.method not in ("GET", "HEAD"):
         token = ""

@@ -10,6 +10,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from gossipknn.errors import InputError
+from gossipknn.network.access import LOOPBACK
 
 SHUTDOWN_WAIT_S = 5.0  # For requests that are under way.
 
@@ -22,7 +23,7 @@ class Address(NamedTuple):
     def parse(cls, text: str) -> Self:
         """`PORT`, on loopback, or `HOST:PORT`."""
         try:
-            parts = urlsplit(f"//{text}" if ":" in text else f"//127.0.0.1:{text}")
+            parts = urlsplit(f"//{text}" if ":" in text else f"//{LOOPBACK}:{text}")
             if parts.hostname and parts.port is not None and not parts.path:
                 return cls(parts.hostname, parts.port)
         except ValueError:
