@@ -8,11 +8,12 @@ import numpy as np
 from deploy.inventory import Inventory
 from deploy.release import Platform, digest_of, libraries, wheel
 from deploy.services import DIALECT, PREFIX, TEMPLATES, Service
-from deploy.shards import shard_files, titles_file
+from deploy.shards import shard_files
 from gossipknn.core.addresses import is_topic_level
 from gossipknn.core.settings import Settings
 from gossipknn.data.dataset import Dataset
 from gossipknn.data.load import load
+from gossipknn.data.title_files import catalog_text
 from gossipknn.data.titles import item_naming
 from gossipknn.errors import InputError
 from gossipknn.network.roster import NetworkFolder
@@ -71,7 +72,8 @@ class Plan:
         self._check_whole(dataset, allow_shrink)
         self.notices, self._outline = dataset.notices, table.Outline.of(dataset.ratings)
         self.shards = shard_files(dataset.ratings, inventory.hosts)
-        self.titles = titles_file(dataset.catalog)
+        # All of them, since a host recommends films that none of its own users rated.
+        self.titles = catalog_text(dataset.catalog).encode()
         self.settings = Settings(naming=item_naming(dataset.catalog)).changed(inventory.settings)
 
     def write_folder(self, renew_operator: bool) -> list[str]:

@@ -1,6 +1,5 @@
 """Dividing a rating table among hosts."""
 
-import csv
 import hashlib
 import io
 from collections.abc import Sequence
@@ -9,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gossipknn.core.ratings import Ratings
-from gossipknn.data.catalog import Catalog
 from gossipknn.data.frame import frame_of
 from gossipknn.errors import InputError
 
@@ -36,17 +34,6 @@ def shard_files(ratings: Ratings, hosts: Sequence[str]) -> dict[str, bytes]:
             )
         files[host] = _parquet_of(ratings.take(rows).without_unrated_items())
     return files
-
-
-def titles_file(catalog: Catalog) -> bytes:
-    """All of the catalog, since a host recommends films that none of its own users rated."""
-    table = csv.writer(text := io.StringIO())
-    table.writerow(["movieId", "title", "year", "genres"])
-    table.writerows(
-        (item, film.title, film.year, "|".join(film.genres))
-        for item, film in sorted(catalog.items())
-    )
-    return text.getvalue().encode()
 
 
 def _parquet_of(ratings: Ratings) -> bytes:

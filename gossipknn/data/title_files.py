@@ -1,8 +1,10 @@
-"""Reading the files that give titles and IMDb ids beside the ratings."""
+"""The files that give titles and IMDb ids beside the ratings."""
 
+import csv
+import io
 from collections.abc import Iterator
 
-from gossipknn.data.catalog import Film
+from gossipknn.data.catalog import Catalog, Film
 from gossipknn.data.columns import ITEM_ID_NAMES
 from gossipknn.data.files import TITLE_FILES, File, find, text_of
 from gossipknn.data.layout import DOUBLE_COLON, find_header, plain, rows_of
@@ -36,6 +38,17 @@ def read_catalog(folder: File) -> dict[str, Film]:
                 tuple(name for name in genres if name not in ("", "(no genres listed)")),
             )
     return catalog
+
+
+def catalog_text(catalog: Catalog) -> str:
+    """A movies.csv."""
+    table = csv.writer(text := io.StringIO())
+    table.writerow(["movieId", "title", "year", "genres"])
+    table.writerows(
+        (item, film.title, film.year, "|".join(film.genres))
+        for item, film in sorted(catalog.items())
+    )
+    return text.getvalue()
 
 
 def read_imdb_links(folder: File) -> dict[int, str]:

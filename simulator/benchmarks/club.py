@@ -2,34 +2,29 @@
 
 import argparse
 import asyncio
-import html
 import multiprocessing
 import random
 import re
-import subprocess
 import sys
-import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from http.client import HTTPConnection, HTTPException
+from http.client import HTTPException
 from itertools import count
 from pathlib import Path
-from typing import Any, TypeVar
-from urllib.parse import urlencode
+from typing import Any
 
 from gossipknn.cli.app import app
-from gossipknn.core.settings import Settings
 from gossipknn.network.client import Client
 from gossipknn.network.loop import run
 from gossipknn.network.questions import HostStatus, Status
 from gossipknn.personal.collection import STARS, Collection
 from gossipknn.personal.state import opened_state, state_path
-
-Found = TypeVar("Found")
+from simulator.benchmarks.browsing import Page
+from simulator.benchmarks.running import PATIENCE_S, Processes, wait_for
 
 CASES = Path(__file__).parents[2] / "tests" / "cases"
 EXPORTS = {
@@ -37,46 +32,7 @@ EXPORTS = {
     "bob": CASES / "imdb-ratings-2024.csv",
     "cat": CASES / "movielens-personal.csv",
 }
-PATIENCE_S = 300
 PAGE_URL, BROKER_URL = r"Your page: http://(\S+)/", r"(mqtt://[\d.:]+)"
-
-
-class Page:
-    """A node's page, used as a browser would."""
-
-    def __init__(self, host: str) -> None:
-        self._connection = HTTPConnection(host, timeout=PATIENCE_S)
-        self._token = re.findall(r'"token" value="(.*?)"', self.get("/films"))[0]
-
-    def get(self, address: str) -> str:
-        self._connection.request("GET", address)
-        return self._connection.getresponse().read().decode()
-
-    def has_all_neighbors(self) -> bool:
-        return f" {Settings().k} neighbors" in self.get("/status")
-
-    def explained_titles(self) -> list[str]:
-        rows = self.get("/").split('<li class="film"')[1:]
-        titles = (re.findall("<bdi>(.*?)</bdi>", row)[0] for row in rows if "because of" in row)
-        return list(map(html.unescape, titles))
-
-    def rate(self, title: str, stars: float) -> None:
-        form = urlencode({"token": self._token, "title": title, "stars": stars})
-        kind = {"Content-Type": "application/x-www-form-urlencoded"}
-        self._connection.request("POST", "/rate", form, kind)
-        with self._connection.getresponse() as response:
-            response.read()
-            if response.status != 303:
-                raise RuntimeError(f"rating {title} gave the status {response.status}")
-
-
-def wait_for(find: Callable[[], Found | None]) -> Found:
-    deadline = time.monotonic() + PATIENCE_S
-    while not (found := find()):
-        if time.monotonic() > deadline:
-            raise TimeoutError("what was awaited never happened")
-        time.sleep(0.05)
-    return found
 
 
 def printed(log: Path, pattern: str) -> str | None:
@@ -84,17 +40,12 @@ def printed(log: Path, pattern: str) -> str | None:
     return found and found[1]
 
 
-@contextmanager
-def started(log: Path, *arguments: object) -> Iterator[Path]:
-    command = [sys.executable, "-m", "gossipknn", *map(str, arguments)]
-    with (
-        log.open("w") as file,
-        subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=file, stderr=file) as process,
-    ):
-        try:
-            yield log
-        finally:
-            process.terminate()
+def start(processes: Processes, *arguments: object) -> Path:
+    """Returns the file that it prints to."""
+    log = processes.folder() / "log"
+    with log.open("w") as file:
+        processes.gossipknn(*arguments, stdout=file, stderr=file)
+    return log
 
 
 def node_arguments(name: str, export: Path, url: str, folder: Path) -> list[str]:
@@ -102,22 +53,20 @@ def node_arguments(name: str, export: Path, url: str, folder: Path) -> list[str]
     return ["node", str(export), *options]
 
 
-def time_newcomers(ratings: str, folder: Path) -> None:
-    with ExitStack() as stack:
-        log = stack.enter_context(started(folder / "launch.log", "launch", ratings, "--serve"))
+def time_newcomers(ratings: str) -> None:
+    with Processes() as processes:
+        folder, log = processes.folder(), start(processes, "launch", ratings, "--serve")
         url = wait_for(lambda: printed(log, "Serving.*" + BROKER_URL))
-        start, logs, pages = time.monotonic(), {}, {}
+        began, logs, pages = time.monotonic(), {}, {}
         for name, export in EXPORTS.items():
             arguments = [*node_arguments(name, export, url, folder), "--catalog", ratings]
-            logs[name] = stack.enter_context(started(folder / f"{name}.log", *arguments))
+            logs[name] = start(processes, *arguments)
         for name, export in EXPORTS.items():
             pages[name] = page = Page(wait_for(partial(printed, logs[name], PAGE_URL)))
             wait_for(page.has_all_neighbors)
-            titles = wait_for(page.explained_titles)
-            seconds, films = time.monotonic() - start, "; ".join(titles[:3])
-            print(
-                f"| From the start to explained films, {export.name} | {seconds:.1f} s: {films} |"
-            )
+            wait_for(page.explained_titles)
+            seconds = time.monotonic() - began
+            print(f"| From the start to films with reasons, {export.name} | {seconds:.1f} s |")
         time.sleep(10)  # Until they have settled, when rounds are at their slowest.
         run(time_a_rating(pages["ann"], url))
 
@@ -138,15 +87,15 @@ async def time_a_rating(page: Page, url: str) -> None:
         before = {address: await likeness(address) for address in addresses}
         stale = holders = [address for address in addresses if before[address] is not None]
         title = page.explained_titles()[0]
-        first_round, start = await round_now(), time.monotonic()
+        first_round, began = await round_now(), time.monotonic()
         page.rate(title, 5)
         change = "gone" if title not in page.explained_titles() else "STILL THERE"
-        print(f"| A film rated on the page, {time.monotonic() - start:.2f} s later | {change} |")
+        print(f"| A film rated on the page, {time.monotonic() - began:.2f} s later | {change} |")
         async with asyncio.timeout(PATIENCE_S):
             while stale:
                 now = await asyncio.gather(*map(likeness, stale))
                 stale = [one for one, new in zip(stale, now, strict=True) if new == before[one]]
-        seconds, rounds = time.monotonic() - start, await round_now() - first_round
+        seconds, rounds = time.monotonic() - began, await round_now() - first_round
         print(
             f"| Until all {len(holders)} who have the rater as a neighbor hold the rating "
             f"| at most {rounds} rounds, {seconds:.1f} s |"
@@ -227,14 +176,13 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     print("| Measure | Result |\n|---|---|")
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        if arguments.ratings:
-            time_newcomers(arguments.ratings, folder)
-        if arguments.kills:
-            with started(folder / "broker.log", "broker", "--port", 0) as log:
-                url = wait_for(lambda: printed(log, BROKER_URL))
-                kills = kill_repeatedly(arguments.kills, url, folder, arguments.seed)
+    if arguments.ratings:
+        time_newcomers(arguments.ratings)
+    if arguments.kills:
+        with Processes() as processes:
+            log = start(processes, "broker", "--port", 0)
+            url = wait_for(lambda: printed(log, BROKER_URL))
+            kills = kill_repeatedly(arguments.kills, url, processes.folder(), arguments.seed)
             print(
                 f"| Kills | {arguments.kills}, {kills.while_starting} of them while starting and"
                 f" {kills.mid_write} in the middle of a write |\n"

@@ -15,7 +15,6 @@ import subprocess
 import sys
 import time
 from collections.abc import Awaitable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
@@ -29,12 +28,11 @@ from gossipknn.core.ratings import Ratings
 from gossipknn.data.frame import frame_of
 from gossipknn.data.load import load
 from gossipknn.network.broker import free_port
-from simulator.benchmarks.running import GOSSIPKNN, Processes
+from simulator.benchmarks.running import GOSSIPKNN, Processes, wait_for
 
 CLIENTS, NODES = 50, 2
 CHANGED_SHARE = 0.01
 PAUSE_S = 0.25  # On average, for the clients that pause.
-PATIENCE_S = 300  # Kernels may have to be compiled.
 
 
 def with_some_users_changed(ratings: Ratings) -> Ratings:
@@ -46,16 +44,16 @@ def with_some_users_changed(ratings: Ratings) -> Ratings:
     return replace(ratings, values=values)
 
 
-def wait_for(url: str, wanted: str = "") -> str:
-    deadline = time.monotonic() + PATIENCE_S
-    while time.monotonic() < deadline:
+def wait_to_read(url: str, wanted: str = "") -> str:
+    def read() -> str | None:
         if any(child.status() == psutil.STATUS_ZOMBIE for child in psutil.Process().children()):
             raise SystemExit("a server has ended: see its message above")
-        with suppress(OSError), urlopen(url) as response:
-            if wanted in (text := str(response.read().decode())):
-                return text
-        time.sleep(0.25)
-    raise SystemExit(f"{url} never said {wanted!r}")
+        time.sleep(0.2)  # Or the asking would slow the servers that are being timed.
+        with urlopen(url) as response:
+            text: str = response.read().decode()
+        return text if wanted in text else None
+
+    return wait_for(read)
 
 
 class Load:
@@ -102,7 +100,7 @@ async def _get(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, path:
 def apply_and_see(new: Path, table: Path, monitors: list[int]) -> None:
     subprocess.run([*GOSSIPKNN, "apply", new, "--to", table], check=True, stdout=sys.stderr)
     for port in monitors:
-        wait_for(f"http://127.0.0.1:{port}/metrics", "gossipknn_tables_applied_total 1")
+        wait_to_read(f"http://127.0.0.1:{port}/metrics", "gossipknn_tables_applied_total 1")
     time.sleep(5)  # For the gossip that follows.
 
 
@@ -132,12 +130,12 @@ def main() -> None:
         for at, port in enumerate(monitors):
             start("node", table, "--name", f"n{at}", "--shard", f"{at}/{NODES}", "--monitor", port)
         for port in monitors:
-            wait_for(f"http://127.0.0.1:{port}/health")
+            wait_to_read(f"http://127.0.0.1:{port}/health")
         start("gateway", "--listen", plain, "--cache", 0)
         start("gateway", "--listen", usual)
         for port in plain, usual:
             ready = f"http://127.0.0.1:{port}/ready"
-            while json.loads(wait_for(ready, f'"hosts": {NODES}'))["settled"] < SETTLED_SHARE:
+            while json.loads(wait_to_read(ready, f'"hosts": {NODES}'))["settled"] < SETTLED_SHARE:
                 time.sleep(0.5)
 
         async def measure() -> None:

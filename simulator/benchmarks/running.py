@@ -5,17 +5,24 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from contextlib import ExitStack
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, suppress
+from multiprocessing import get_context
 from pathlib import Path
-from typing import Any
+from typing import Any, Self, TypeVar
 
 import psutil
 
 from gossipknn.network.access import LOOPBACK
 from gossipknn.network.broker import free_port
 
+Found = TypeVar("Found")
+
 GOSSIPKNN = (sys.executable, "-m", "gossipknn")
+PATIENCE_S = 300  # Kernels may have to be compiled.
 
 
 def system_program(name: str) -> str:
@@ -24,6 +31,53 @@ def system_program(name: str) -> str:
 
 def print_row(*cells: object) -> None:
     print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def cost_text(seconds: float, peak: "PeakMemory | None" = None) -> str:
+    duration = f"{seconds:.1f} s" if seconds >= 1 else f"{1000 * seconds:.0f} ms"
+    return f"{duration}, {peak.gigabytes:.1f} GB" if peak else duration
+
+
+def wait_for(find: Callable[[], Found | None]) -> Found:
+    """Call it until it gives something. A server that does not answer yet is no error."""
+    deadline = time.monotonic() + PATIENCE_S
+    while time.monotonic() < deadline:
+        with suppress(OSError):
+            if found := find():
+                return found
+        time.sleep(0.05)
+    raise TimeoutError("what was awaited never happened")
+
+
+def in_a_new_process(work: Callable[..., Found], *arguments: object) -> Found:
+    """So that its peak memory is its own."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(work, *arguments).result()
+
+
+class PeakMemory:
+    """The most that a process and all its descendants have been seen to hold at once."""
+
+    def __init__(self, process: Any) -> None:
+        self.gigabytes, self._process, self._is_over = 0.0, process, threading.Event()
+
+    def __enter__(self) -> Self:
+        self._look()
+        threading.Thread(target=self._watch, daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._is_over.set()
+
+    def _watch(self) -> None:
+        while not self._is_over.wait(0.1):
+            self._look()
+
+    def _look(self) -> None:
+        with suppress(psutil.Error):
+            family = self._process, *self._process.children(recursive=True)
+            held = sum(member.memory_info().rss for member in family)
+            self.gigabytes = max(self.gigabytes, held / 1e9)
 
 
 class Processes(ExitStack):

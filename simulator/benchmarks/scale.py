@@ -1,10 +1,8 @@
 """`simulate` on ever more generated peers, each with about 40 ratings over 20,000 items."""
 
 import argparse
-import threading
+import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 
 import psutil
@@ -15,28 +13,22 @@ from gossipknn.core.warming import load_kernels
 from gossipknn.data.generate import generate
 from gossipknn.simulation.measuring import Round
 from gossipknn.simulation.run import Run
+from simulator.benchmarks.running import PeakMemory, cost_text, in_a_new_process
 
 GOAL = 0.9
 MOST_ROUNDS = 80
 SIZES = (1_000, 10_000, 100_000, 1_000_000)
 
 
-def climb(peers: int) -> tuple[Round, float]:
-    """The first round at the goal, or else the last, and the process's peak memory in GB."""
-    peak = 0
-
-    def watch() -> None:
-        nonlocal peak
-        while True:
-            peak = max(peak, psutil.Process().memory_info().rss)
-            time.sleep(0.02)
-
-    threading.Thread(target=watch, daemon=True).start()
-    load_kernels()
-    run = Run(generate(peers, 20_000, 40).ratings, Settings(k=30))
-    while ((now := run.step()).recall or 0) < GOAL and now.round < MOST_ROUNDS:
-        pass
-    return now, peak / 1e9
+def climb(peers: int) -> tuple[Round, str]:
+    """The first round at the goal, or else the last, and what the whole run cost."""
+    with PeakMemory(psutil.Process()) as peak:
+        started = time.perf_counter()
+        load_kernels()
+        run = Run(generate(peers, 20_000, 40).ratings, Settings(k=30))
+        while ((now := run.step()).recall or 0) < GOAL and now.round < MOST_ROUNDS:
+            print(peers, "peers, round", now.round, now.recall, file=sys.stderr)
+        return now, cost_text(time.perf_counter() - started, peak)
 
 
 def plot(rounds: list[Round], path: Path) -> None:
@@ -54,15 +46,14 @@ def main() -> None:
     parser.add_argument("sizes", nargs="*", type=int, default=SIZES)
     parser.add_argument("--plot", type=Path)
     arguments, rounds = parser.parse_args(), []
-    print("| Peers | Recall | Rounds | Profiles a peer | Ratings a peer | Gossip | Peak memory |")
+    print("| Peers | Recall | Rounds | Profiles a peer | Ratings a peer | Gossip | In all |")
     print("|--:|--:|--:|--:|--:|--:|--:|")
     for peers in arguments.sizes:
-        with ProcessPoolExecutor(1, get_context("spawn")) as pool:  # For a peak of its own.
-            now, peak = pool.submit(climb, peers).result()
+        now, cost = in_a_new_process(climb, peers)
         rounds.append(now)
         print(
             f"| {peers:,} | {now.recall:.3f} | {now.round} | {now.profiles:,.0f}"
-            f" | {now.ratings:,.0f} | {now.seconds:,.1f} s | {peak:.2f} GB |",
+            f" | {now.ratings:,.0f} | {now.seconds:,.1f} s | {cost} |",
             flush=True,
         )
     if arguments.plot:

@@ -1,0 +1,1 @@
+"""Time and peak memory through every interface, on inputs of many sizes and shapes."""
