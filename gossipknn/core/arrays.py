@@ -1,6 +1,5 @@
-"""Record arrays: their types, and how they grow and join."""
+"""Record arrays: their types, and how they grow."""
 
-from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,8 +21,6 @@ def grown(array: NDArray[Any], length: int) -> NDArray[Any]:
     return longer
 
 
-def joined(parts: Sequence[Records], dtype: np.dtype[Any]) -> Records:
-    """A new array of all the records, copied as bytes: numpy would go field by field."""
-    if not parts:
-        return np.empty(0, dtype)
-    return np.concatenate([part.view(np.uint8) for part in parts]).view(dtype)
+def copied(records: Records) -> Records:
+    """As bytes: numpy would go field by field."""
+    return records.view(np.uint8).copy().view(records.dtype)

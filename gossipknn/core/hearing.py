@@ -1,9 +1,6 @@
 """What a peer does with each message that it is sent."""
 
-from typing import NamedTuple
-
 import numpy as np
-from numpy.typing import NDArray
 
 from gossipknn.core.arrays import NONE, Ids, Record, Records
 from gossipknn.core.dice import draw
@@ -25,13 +22,13 @@ from gossipknn.core.messages import (
     WANTS_LIST,
     WANTS_NEAR_MISSES,
     WANTS_PROFILE,
-    Mail,
     Outbox,
     add_lead,
     start_message,
 )
 from gossipknn.core.prefetching import prefetch, prefetch_ratings
 from gossipknn.core.profiles import Shelf
+from gossipknn.core.routing import Inbox
 from gossipknn.core.scoring import Lanes, clear, find_overlaps, spread
 from gossipknn.core.sending import (
     ask,
@@ -45,28 +42,6 @@ from gossipknn.core.state import Peer, Rules, Tables, World, peer_at
 
 # How far one stranger moves a peer's estimate of the share who rated none of its items.
 EVIDENCE_WEIGHT = 0.25
-
-
-class Inbox(NamedTuple):
-    mail: Mail
-    order: NDArray[np.int64]  # Positions in the mail, sorted by the recipient's row.
-    offsets: NDArray[np.int64]  # (rows + 1,) where each row's positions start in `order`
-
-
-@kernel
-def sort_by_row(addresses: Records, inbox: Inbox) -> None:
-    """A counting sort into zeroed `offsets` with one place to spare. Mail to no one is left out."""
-    messages, offsets = inbox.mail.messages, inbox.offsets
-    for message in messages:
-        row = addresses[message.recipient].row
-        offsets[row + 2] += row != NONE
-    for at in range(2, len(offsets)):
-        offsets[at] += offsets[at - 1]
-    for at in range(len(messages)):
-        row = addresses[messages[at].recipient].row
-        if row != NONE:
-            inbox.order[offsets[row + 1]] = at
-            offsets[row + 1] += 1
 
 
 @kernel

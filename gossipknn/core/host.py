@@ -32,6 +32,7 @@ from gossipknn.core.neighborhood import Neighborhood, NeighborLists
 from gossipknn.core.post import Post
 from gossipknn.core.profiles import ProfileStore
 from gossipknn.core.ratings import Ratings
+from gossipknn.core.routing import Routes, routes_of
 from gossipknn.core.settings import Settings
 from gossipknn.core.swarm import Swarm
 from gossipknn.core.wire import BadEnvelope
@@ -57,6 +58,7 @@ class Host:
         self._owed = np.zeros(0, np.int64)  # Answers still to come this round, by host id.
         self.refused: Counter[str] = Counter()  # Bad envelopes, by reason.
         self._local: list[Mail] = []  # Between this host's own peers, so it skips the wire.
+        self._own_visits: list[Mail] = []  # To the shards that it keeps itself.
         self._keeping, self._points = Keeping(name, seed), MeetingPoints(seed)
         self._has_stars = True
         self._tidy_above = np.zeros(5)
@@ -123,13 +125,13 @@ class Host:
                 continue
             (for_shards if envelope.recipient in SHARD_CHANNELS else for_peers).append(mail)
         local, self._local = self._local, []
-        own_visits = merged([mail.where(mail.messages["kind"] == VISIT) for mail in local])
-        if for_shards or len(own_visits.messages):
-            self._keep_shards(merged(for_shards), own_visits)
+        own_visits, self._own_visits = self._own_visits, []
+        if for_shards or own_visits:
+            self._keep_shards(merged(for_shards), merged(own_visits))
         if for_peers:
             for_peers = [merged(for_peers)]
             self._note_answers(for_peers[0])
-        if local or for_peers:  # The visits among them are for no peer, and so are passed over.
+        if local or for_peers:
             self._outbox += self.swarm.hear(merged(local + for_peers))
 
     def drain(self, link: Callable[[Mail], Mail] | None = None) -> list[Envelope]:
@@ -140,15 +142,17 @@ class Host:
         if not self._outbox:
             return []
         mail, self._outbox = merged(self._outbox), []
-        kinds, is_local = mail.messages["kind"], self._is_local(mail)
-        is_visit, recipients = kinds == VISIT, mail.messages["recipient"]
-        self._owe(recipients[is_visit | ((kinds == ASK) & ~is_local)], 1)
+        is_local, is_visit, is_awaited = self._routes_of(mail)
+        recipients = mail.messages["recipient"]
+        self._owe(recipients[is_awaited], 1)
         self._keeping.note_visits(recipients[is_visit])
         if link:
             mail = link(mail)
-            is_local = self._is_local(mail)
-        if is_local.any():
+            is_local, is_visit, _ = self._routes_of(mail)
+        if is_local.any():  # With the visits, which no peer will heed, to spare a copy.
             self._local.append(mail.where(is_local))
+        if (is_own_visit := is_local & is_visit).any():
+            self._own_visits.append(mail.where(is_own_visit))
         return [] if is_local.all() else self.post.seal(mail.where(~is_local))
 
     def awaited(self) -> dict[str, int]:
@@ -221,13 +225,11 @@ class Host:
         ids = self.directory.find(self._addresses(names))
         return np.where(ids == NONE, NONE, self.directory.entries["row"][ids])
 
-    def _is_local(self, mail: Mail) -> NDArray[np.bool_]:
+    def _routes_of(self, mail: Mail) -> Routes:
         hosts = self.directory.entries["host"]
         is_here = np.zeros(len(self.directory.hosts.names), np.bool_)
         is_here[hosts[[THIS_HOST, *self._keeping.undisputed(self.swarm.round)]]] = True
-        is_local: NDArray[np.bool_] = is_here[hosts[mail.messages["recipient"]]]
-        is_local &= mail.messages["kind"] != CLAIM  # Other hosts must hear those.
-        return is_local
+        return routes_of(mail, self.directory.entries, is_here)
 
     def _note_answers(self, mail: Mail) -> None:
         kinds, on_time = mail.messages["kind"], mail.messages["tag"] == self.swarm.round % 256
@@ -259,7 +261,7 @@ class Host:
         if len(visits.messages):
             introductions = self._points.introduce(visits.messages, self.swarm.round)
             # Those for its own peers will skip the wire, where answers are otherwise counted.
-            self._note_answers(introductions.where(self._is_local(introductions)))
+            self._note_answers(introductions.where(self._routes_of(introductions).is_local))
             self._outbox.append(introductions)
 
     def _announce(self, shards: list[int]) -> None:

@@ -17,6 +17,7 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 THREADS: int = numba.config.NUMBA_NUM_THREADS
+_FEW_JOBS = 20_000
 
 # Kernels allocate nothing. That lets numba leave out reference counting, which would otherwise
 # cost an atomic operation for every array in every call, and much of the time to compile.
@@ -55,6 +56,13 @@ def in_parallel(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[R
     if len(tasks) < 2 or THREADS < 2:
         return [work(task) for task in tasks]
     return list(_pool(os.getpid()).map(work, tasks))
+
+
+def in_shares(work: Callable[[slice], Result], count: int, weight: int = 1) -> list[Result]:
+    """Give each core a share of so many small jobs, unless that is not worth waking them for."""
+    shares = THREADS if count * weight > _FEW_JOBS else 1
+    bounds = [count * share // shares for share in range(shares + 1)]
+    return in_parallel(work, list(map(slice, bounds, bounds[1:])))
 
 
 def _widened(kind: Any) -> Any:

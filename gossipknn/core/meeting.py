@@ -6,13 +6,14 @@ from numpy.typing import NDArray
 from gossipknn.core.addresses import JOIN_KEY
 from gossipknn.core.arrays import Ids, Record, Records
 from gossipknn.core.dice import draw
-from gossipknn.core.kernel import kernel, subroutine
+from gossipknn.core.kernel import in_shares, kernel, subroutine
 from gossipknn.core.messages import (
     AT_RANDOM,
     INTRODUCTION,
     Mail,
     Outbox,
     add_lead,
+    merged,
     new_outbox,
     start_message,
 )
@@ -54,12 +55,18 @@ class MeetingPoints:
         self._points["visited"][places] = round
         if round > self._joiners_round:
             self._joiners, self._joiners_round = self._joiners[:0], round
-        outbox = new_outbox(len(visits), len(visits) * STRANGERS)
         offsets = np.append(starts, len(visits))
-        _introduce(self._points, places, offsets, visits, self._joiners, outbox)
+
+        def introduce_at(share: slice) -> Mail:
+            bounds = offsets[share.start : share.stop + 1]
+            outbox = new_outbox(count := bounds[-1] - bounds[0], count * STRANGERS)
+            _introduce(self._points, places[share], bounds, visits, self._joiners, outbox)
+            return outbox.mail()
+
+        introductions = merged(in_shares(introduce_at, len(keys), len(visits) // len(keys)))
         joined = visits["sender"][visits["key"] == JOIN_KEY]
         self._joiners = np.append(self._joiners, joined[-MAX_JOINERS:])[-MAX_JOINERS:]
-        return outbox.mail()
+        return introductions
 
     def mark_used(self, peers: NDArray[np.bool_], round: int) -> None:
         self._keep(self._points["visited"] > round - FORGET_AFTER_ROUNDS)

@@ -1,14 +1,15 @@
 """What peers say to each other, in terms of one host's ids. `post` carries it between hosts."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gossipknn.core.addresses import DEFAULT_NETWORK, packet_size, topic_of
-from gossipknn.core.arrays import NONE, Record, Records, joined
-from gossipknn.core.kernel import subroutine
+from gossipknn.core.arrays import NONE, Record, Records, copied
+from gossipknn.core.kernel import in_shares, kernel, subroutine
 
 # Kinds. An ask with no flags is a ping.
 ASK, REPLY, GOODBYE, INTRODUCTION, VISIT, CLAIM = range(6)
@@ -75,10 +76,8 @@ class Outbox(NamedTuple):
     used: Record  # How many `messages` and `leads` are filled.
 
     def mail(self) -> Mail:
-        return Mail(
-            joined([self.messages[: self.used["messages"]]], MESSAGE),
-            joined([self.leads[: self.used["leads"]]], LEAD),
-        )
+        messages, leads = self.used.item()
+        return Mail(copied(self.messages[:messages]), copied(self.leads[:leads]))
 
 
 _USED = np.dtype([("messages", np.int64), ("leads", np.int64)])
@@ -100,13 +99,27 @@ def merged(parts: Sequence[Mail]) -> Mail:
     parts = [part for part in parts if len(part.messages)]
     if len(parts) == 1:
         return parts[0]
-    messages = joined([part.messages for part in parts], MESSAGE)
-    leads_at, start, shift = messages["leads_at"], 0, 0
-    for part in parts:
-        if shift:
-            leads_at[start : start + len(part.messages)] += shift
-        start, shift = start + len(part.messages), shift + len(part.leads)
-    return Mail(messages, joined([part.leads for part in parts], LEAD))
+    starts = [0, *accumulate(len(part.messages) for part in parts)]
+    shifts = [0, *accumulate(len(part.leads) for part in parts)]
+    whole = Mail(np.empty(starts[-1], MESSAGE), np.empty(shifts[-1], LEAD))
+
+    def copy(share: slice) -> None:
+        for part, start, shift in zip(parts[share], starts[share], shifts[share], strict=True):
+            _copy_into(whole.messages[start:], whole.leads, shift, *part)
+
+    in_shares(copy, len(parts), starts[-1] // max(len(parts), 1))
+    return whole
+
+
+@kernel
+def _copy_into(
+    all_messages: Records, all_leads: Records, shift: int, messages: Records, leads: Records
+) -> None:
+    for at in range(len(messages)):
+        all_messages[at] = messages[at]
+        all_messages[at].leads_at += shift
+    for at in range(len(leads)):
+        all_leads[shift + at] = leads[at]
 
 
 @subroutine

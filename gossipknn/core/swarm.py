@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gossipknn.core.arrays import NONE, Ids, Records, grown
-from gossipknn.core.hearing import Inbox, hear, rescore, sort_by_row
+from gossipknn.core.hearing import hear, rescore
 from gossipknn.core.kernel import in_parallel
 from gossipknn.core.leads import add_leads
 from gossipknn.core.messages import Mail, new_outbox
 from gossipknn.core.names import Directory, keys_of
 from gossipknn.core.profiles import ProfileStore, versions_of
 from gossipknn.core.ratings import Ratings
+from gossipknn.core.routing import inbox_of
 from gossipknn.core.scoring import LANES, Lanes, new_lanes
 from gossipknn.core.searching import most_messages_per_turn, take_turns
 from gossipknn.core.settings import Settings
@@ -111,11 +112,10 @@ class Swarm:
 
     def hear(self, mail: Mail) -> list[Mail]:
         world = self._world()
-        offsets = np.zeros(self._rows + 2, np.int64)
-        inbox = Inbox(mail, np.empty(len(mail.messages), np.int64), offsets)
-        sort_by_row(world.addresses, inbox)
+        inbox = inbox_of(mail, world.addresses, self._rows)
+        offsets = inbox.offsets
         # A message earns at most one reply, and each of its leads at most one ask.
-        most_each = 1 + int(mail.messages["lead_count"].max(initial=0))
+        most_each = 1 + inbox.most_leads
 
         def run(block: range) -> Mail:
             count = int(offsets[block.stop] - offsets[block.start])
