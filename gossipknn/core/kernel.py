@@ -39,15 +39,16 @@ def subroutine(function: Function) -> Function:
     """A function that only kernels call. It takes every integer but a uint64 as an int64.
 
     Numba would compile it again for each width of integer and each constant that it is given.
+    LLVM pastes it into its callers, as a call would pass every field of every array on the stack.
     """
-    compiled = numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    compiled = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
     template_for = compiled.get_call_template
     compiled.get_call_template = lambda given, named: template_for([*map(_widened, given)], named)
     return cast(Function, compiled)
 
 
 def inlined(function: Function) -> Function:
-    """A subroutine that is pasted into its callers, for a result that numba cannot return."""
+    """A subroutine that numba itself pastes in, for a result that it cannot return."""
     return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
 
 
