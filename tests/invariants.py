@@ -56,7 +56,7 @@ class Watch:
         return now
 
     def _note_the_living(self):
-        ratings, living = self.run.population.ratings, self.run.population.rows_by_address()
+        ratings, living = self.run.population.ratings, self.run.population.rows_by_address
         for address, row in living.items():
             if ratings is not self._ratings or address not in self._lives:
                 self._lives[address].append(ratings.profile(row))

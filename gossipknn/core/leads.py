@@ -3,13 +3,13 @@
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from gossipknn.core.arrays import NONE, Ids, Record, Records
+from gossipknn.core.arrays import NONE, Ids, Records
 from gossipknn.core.kernel import kernel, subroutine
 from gossipknn.core.liveness import seems_alive
 from gossipknn.core.messages import Outbox, add_lead
 from gossipknn.core.prefetching import prefetch, prefetch_ratings
 from gossipknn.core.scoring import LANES, Lanes, clear, lanes_above_bars, spread
-from gossipknn.core.sketch import is_in_sketch
+from gossipknn.core.sketch import bits_of, is_in_sketch
 from gossipknn.core.state import Peer, Tables, World, peer_at
 
 NEAR_MISS = 0.75  # Of the bar. It only spares bytes: replies are ranked, and the best go first.
@@ -61,21 +61,23 @@ def _rank_held_for(peer: Peer, world: World, outbox: Outbox, lanes: Lanes, batch
         spread(lanes, world.shelf, reply.subject, lane)
         lanes.masses[lane], lanes.bars[lane] = profiles[reply.subject].mass, reply.bar
 
+    usual_tag = outbox.messages[batch[0]].tag
     for at in range(-AHEAD, len(held)):
         if at + AHEAD < len(held):
             prefetch_ratings(world.shelf, held[at + AHEAD].profile)
-            prefetch(world.addresses, held[at + AHEAD].peer, 1)
         if at < 0 or not seems_alive(me, held[at], world.round):
             continue
         me.similarities += len(batch)
-        other = held[at].peer
+        other, key = held[at].peer, profiles[held[at].profile].owner_key
+        usual_bits = bits_of(key, usual_tag)
         clearing = lanes_above_bars(lanes, world.shelf, held[at].profile, world.rules.measure)
         clearing &= (1 << len(batch)) - 1
         while clearing:
             lane = trailing_zeros(clearing)
             clearing &= clearing - 1
             reply = outbox.messages[batch[lane]]
-            if _is_news(reply, other, world.addresses[other].key):
+            bits = usual_bits if reply.tag == usual_tag else bits_of(key, reply.tag)
+            if (other != reply.recipient) & (not is_in_sketch(reply.sketch, bits)):
                 leads = outbox.leads[reply.leads_at : reply.leads_at + room]
                 similarity = lanes.similarities[lane]
                 reply.lead_count = rank_lead(leads, reply.lead_count, other, similarity)
@@ -88,8 +90,3 @@ def _rank_held_for(peer: Peer, world: World, outbox: Outbox, lanes: Lanes, batch
         reply.leads_at, reply.lead_count, reply.bar = outbox.used.leads, 0, 0
         for lead in ranked:
             add_lead(outbox, reply, lead.peer, lead.similarity)
-
-
-@subroutine
-def _is_news(reply: Record, peer_id: int, key: int) -> bool:
-    return peer_id != reply.recipient and not is_in_sketch(reply.sketch, key, reply.tag)

@@ -116,11 +116,11 @@ def _introduce(
 
 
 @subroutine
-def _candidate(point: Record, crowd: Records, earlier: Ids, at: int) -> np.int32:
+def _candidate(point: Record, crowd: Records, earlier: Ids, at: int) -> int:
     if at < point.count:
-        return np.int32(point.sample[at])
+        return int(point.sample[at])
     at -= point.count
-    return np.int32(crowd[at].sender if at < len(crowd) else earlier[at - len(crowd)])
+    return int(crowd[at].sender if at < len(crowd) else earlier[at - len(crowd)])
 
 
 @subroutine

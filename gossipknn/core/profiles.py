@@ -17,7 +17,7 @@ PROFILE = np.dtype(
         ("start", np.int64),
         ("mass", np.float64),
         ("length", np.int32),
-        ("owner", np.int32),
+        ("owner_key", np.uint32),  # As in its address, which would be one more cache miss away.
         ("version", np.uint32),
     ],
     align=True,
@@ -100,7 +100,8 @@ class ProfileStore:
         weights[span], profiles["mass"][ids] = weigh(self._measure, ratings.offsets, values[span])
         profiles["start"][ids] = start + ratings.offsets[:-1]
         profiles["length"][ids] = ratings.lengths
-        profiles["owner"][ids], profiles["version"][ids] = owners, versions
+        profiles["owner_key"][ids] = self._directory.entries["key"][owners]
+        profiles["version"][ids] = versions
         self.shelf, self._values = Shelf(profiles, items, weights), values
         return ids
 

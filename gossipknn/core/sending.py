@@ -20,7 +20,7 @@ from gossipknn.core.messages import (
     Outbox,
     start_message,
 )
-from gossipknn.core.sketch import MAX_SKETCHED, add_to_sketch
+from gossipknn.core.sketch import MAX_SKETCHED, add_to_sketch, bits_of
 from gossipknn.core.state import Peer, Rules, World
 
 
@@ -132,6 +132,6 @@ def _enclose_sketch(peer: Peer, world: World, message: Record) -> None:
         for at in range(SKETCH_BYTES):
             me.sketch[at] = 0
         for at in range(min(neighbor_count(peer, world.rules.width), MAX_SKETCHED)):
-            add_to_sketch(me.sketch, world.addresses[peer.held[at].peer].key, world.round)
+            add_to_sketch(me.sketch, bits_of(world.addresses[peer.held[at].peer].key, world.round))
     for at in range(SKETCH_BYTES):
         message.sketch[at] = me.sketch[at]

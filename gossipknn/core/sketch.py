@@ -13,19 +13,19 @@ MAX_SKETCHED = 100  # With more, 256 bits would hide too many who are not in it.
 
 
 @subroutine
-def add_to_sketch(sketch: NDArray[np.uint8], key: int, tag: int) -> None:
-    first, second = _bits(key, tag)
+def add_to_sketch(sketch: NDArray[np.uint8], bits: tuple[np.int64, np.int64]) -> None:
+    first, second = bits
     sketch[first >> 3] |= 1 << (first & 7)
     sketch[second >> 3] |= 1 << (second & 7)
 
 
 @subroutine
-def is_in_sketch(sketch: NDArray[np.uint8], key: int, tag: int) -> bool:
-    first, second = _bits(key, tag)
+def is_in_sketch(sketch: NDArray[np.uint8], bits: tuple[np.int64, np.int64]) -> bool:
+    first, second = bits
     return bool(sketch[first >> 3] >> (first & 7) & sketch[second >> 3] >> (second & 7) & 1)
 
 
 @subroutine
-def _bits(key: int, tag: int) -> tuple[np.int64, np.int64]:
+def bits_of(key: int, tag: int) -> tuple[np.int64, np.int64]:
     bits = np.int64(scrambled(np.uint64(key << 8 | tag & 255)))
     return bits & 255, bits >> 8 & 255

@@ -19,15 +19,12 @@ class Population:
         self.ratings = ratings
         self.alive = np.zeros(len(ratings.users), np.bool_)
         self.names = list(ratings.users)  # Of the peer that stands for each user.
+        self.rows_by_address: dict[str, int] = {}  # Of the living.
         self._hosts, self._random = hosts, random
         self._strangers = 0
 
     def host_of(self, row: int) -> Host:
         return self._hosts[row % len(self._hosts)]
-
-    def rows_by_address(self) -> dict[str, int]:
-        living = np.flatnonzero(self.alive).tolist()
-        return {address_of(self.host_of(row).name, self.names[row]): row for row in living}
 
     def apply(self, event: Event) -> None:
         among = ~self.alive if event.fault is Fault.JOIN else self.alive
@@ -54,16 +51,24 @@ class Population:
         return np.sort(self._random.choice(rows, count, replace=False))
 
     def put(self, rows: Rows) -> None:
-        self.alive[rows] = True
         for host, own_rows, names in self._by_host(rows):
             whole = len(own_rows) == len(self.names)
             shard = self.ratings if whole else self.ratings.take(own_rows).without_unrated_items()
-            host.put(replace(shard, users=names))
+            self.put_on(host, own_rows, replace(shard, users=names))
+
+    def put_on(self, host: Host, rows: Rows, profiles: Ratings) -> None:
+        """Let these users of one host be there, with these names and profiles."""
+        host.put(profiles)
+        self.alive[rows] = True
+        for row, name in zip(rows.tolist(), profiles.users, strict=True):
+            self.names[row], self.rows_by_address[address_of(host.name, name)] = name, row
 
     def remove(self, rows: Rows, say_goodbye: bool) -> None:
         self.alive[rows] = False
         for host, _, names in self._by_host(rows):
             host.remove(names, say_goodbye=say_goodbye)
+            for name in names:
+                del self.rows_by_address[address_of(host.name, name)]
 
     def _rename(self, rows: Rows) -> None:
         for row in rows.tolist():

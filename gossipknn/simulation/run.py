@@ -65,7 +65,7 @@ class Run:
 
     def snapshot(self) -> Snapshot:
         lists = (host.neighbor_lists() for host in self.hosts)
-        rows, users = self.population.rows_by_address(), len(self.population.names)
+        rows, users = self.population.rows_by_address, len(self.population.names)
         return snapshot_of(lists, rows, users, self.settings.k)
 
     @property

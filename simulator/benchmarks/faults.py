@@ -8,19 +8,15 @@ time, so other load on the machine changes nothing.
 
 import argparse
 import sys
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from itertools import count, islice
-from multiprocessing import get_context
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import psutil
 
-from gossipknn.core.host import Host
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Metric, Protocol, Settings
 from gossipknn.data.load import load
@@ -28,6 +24,7 @@ from gossipknn.simulation.experiment import first_lasting
 from gossipknn.simulation.measuring import Round
 from gossipknn.simulation.run import Run, simulate
 from gossipknn.simulation.scenario import Event, Fault, Scenario
+from simulator.benchmarks.running import in_a_new_process
 
 SETTINGS = Settings(k=30)
 INFINITY = float("inf")
@@ -132,8 +129,7 @@ def traffic(ratings: Ratings) -> Iterator[Figure]:
 
 def memory(ratings: Ratings, rounds: int = 2_000) -> Iterator[Figure]:
     # In a new process, where growth cannot hide in what an earlier check has freed.
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        sizes = pool.submit(_megabytes_under_churn, ratings, rounds).result()
+    sizes = in_a_new_process(_megabytes_under_churn, ratings, rounds)
     # Peaks, as memory rises and falls between two sweeps of the tables.
     _, second, _, fourth = (quarter.max() for quarter in np.array_split(sizes, 4))
     yield Figure(f"1% churn for {rounds:,} rounds: peak MB in the second quarter", second)
@@ -148,13 +144,13 @@ def endless_churn(ratings: Ratings, settings: Settings, share: float) -> Iterato
     while True:
         rows = people.some(people.alive, share)
         people.remove(rows, say_goodbye=False)
-        arrivals: dict[Host, dict[str, dict[str, float]]] = defaultdict(dict)
-        for row, serial in zip(rows.tolist(), serials, strict=False):
-            people.names[row], people.alive[row] = f"newcomer {serial}", True
-            profile = ratings.profile(row) | {f"new film {serial}": 4.0}
-            arrivals[people.host_of(row)][people.names[row]] = profile
-        for host, profiles in arrivals.items():
-            host.put(Ratings.from_profiles(profiles))
+        for host in run.hosts:
+            own_rows = [row for row in rows.tolist() if people.host_of(row) is host]
+            profiles = {  # Padded, so that the names sort as the rows do.
+                f"newcomer {serial:09}": ratings.profile(row) | {f"new film {serial}": 4.0}
+                for row, serial in zip(own_rows, serials, strict=False)
+            }
+            people.put_on(host, np.array(own_rows, np.intp), Ratings.from_profiles(profiles))
         run.network.run_round()
         yield run
 

@@ -50,12 +50,13 @@ def costs(files: Files) -> Iterator[tuple[str, str]]:
             page = wait_for(partial(Page, f"{LOOPBACK}:{port}"))
             yield "Page: start", cost_text(time.perf_counter() - started, peak)
         wait_for(page.explained_titles)
-        for name, visit in {
+        visits: dict[str, Callable[[], object]] = {
             "films": partial(page.get, "/"),
             "search": partial(page.get, "/films?q=the+star"),
             "neighbors": partial(page.get, "/neighbors"),
             "rating": lambda: page.rate("A New Film (2000)", random.randint(1, 5)),
-        }.items():
+        }
+        for name, visit in visits.items():
             yield f"Page: {name}", _median_of([visit] * VISITS)
 
 
