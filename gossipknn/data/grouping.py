@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from gossipknn.core.kernel import in_parallel, kernel
+from gossipknn.core.kernel import in_parallel, in_shares, kernel
 from gossipknn.core.ratings import Ratings, offsets_of
 
 _FIRST_SLOTS = 2**18  # A table that stays in the processor's cache, for up to 131,072 ids.
@@ -91,11 +91,14 @@ def _sort(users: Ids, items: Ids) -> NDArray[np.int64]:
         return rows
     # With all three in one number, a plain sort will do: that is many times as quick.
     keys = np.empty(count, np.int64)
-    packing = _Packing(users.numbers, items.numbers, item_bits, row_bits, keys)
-    _pack(packing)
+
+    def packing(rows: slice) -> _Packing:
+        return _Packing(users.numbers[rows], items.numbers[rows], item_bits, row_bits, keys[rows])
+
+    in_shares(lambda rows: _pack(packing(rows), rows.start), count)
     keys.partition(count // 2)
     in_parallel(np.ndarray.sort, np.split(keys, [count // 2]))
-    _unpack(packing)
+    in_shares(lambda rows: _unpack(packing(rows)), count)
     return keys
 
 
@@ -131,10 +134,10 @@ def _renumber(numbers: NDArray[np.int32], new_numbers: NDArray[np.int32]) -> Non
 
 
 @kernel
-def _pack(packing: _Packing) -> None:
+def _pack(packing: _Packing, first_row: int) -> None:
     users, items, item_bits, row_bits, keys = packing
     for row in range(len(keys)):
-        keys[row] = (users[row] << item_bits | items[row]) << row_bits | row
+        keys[row] = (users[row] << item_bits | items[row]) << row_bits | first_row + row
 
 
 @kernel

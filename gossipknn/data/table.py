@@ -4,6 +4,7 @@ import io
 import re
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ import polars as pl
 from numpy.typing import NDArray
 from polars.datatypes import DataTypeClass
 
-from gossipknn.core.kernel import kernel
+from gossipknn.core.kernel import in_shares, kernel
 from gossipknn.data.columns import Roles, choose_roles, is_header, is_known_name
 from gossipknn.data.files import File, text_of
 from gossipknn.data.frame import OVERFLOW, Table
@@ -28,7 +29,7 @@ from gossipknn.data.layout import (
 from gossipknn.errors import InputError
 
 _BLOCK_BYTES = 262_144  # Stays in the processor's cache.
-_POINT, _ZERO, _NINE = np.frombuffer(b".09", np.uint8)
+_PLUS, _POINT, _ZERO, _NINE = np.frombuffer(b"+.09", np.uint8)
 _NUMBER_TYPES: dict[str, DataTypeClass] = {"rating": pl.Float32, "time": pl.Int64}
 
 
@@ -81,23 +82,33 @@ def _read_text(file: File, head: bytes, columns: str | None) -> Table:
 
 
 def _survey(content: Path | bytes) -> _Survey:
-    is_ascii, is_padded, tail = True, False, b"\n"
-    with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as stream:
-        while (block := tail + stream.read(_BLOCK_BYTES)) != tail:
-            is_ascii = is_ascii and block.isascii()
-            is_padded = is_padded or b"+" in block or _has_leading_zero(np.frombuffer(block, "u1"))
-            tail = block[-2:]
-    return _Survey(is_ascii, is_padded)
+    size = content.stat().st_size if isinstance(content, Path) else len(content)
+    starts = range(0, size, _BLOCK_BYTES)
+
+    def survey(share: slice) -> list[tuple[bool, bool]]:
+        found = []
+        with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as stream:
+            for start in starts[share]:  # Each with a byte before it and after it.
+                stream.seek(max(start - 1, 0))
+                block = (b"" if start else b"\n") + stream.read(_BLOCK_BYTES + 2) + b"\n"
+                found.append(_survey_block(np.frombuffer(block, np.uint8)))
+        return found
+
+    blocks = [*chain.from_iterable(in_shares(survey, len(starts), _BLOCK_BYTES // 100))]
+    return _Survey(all(block[0] for block in blocks), any(block[1] for block in blocks))
 
 
 @kernel
-def _has_leading_zero(codes: NDArray[np.uint8]) -> bool:
-    found = False
+def _survey_block(codes: NDArray[np.uint8]) -> tuple[bool, bool]:
+    """The fields of a `_Survey`, for all but the first code and the last."""
+    is_ascii, is_padded = True, False
     for at in range(len(codes) - 2):  # With no branch, it looks at many bytes at once.
         before, first, second = codes[at], codes[at + 1], codes[at + 2]
         starts = (before < _POINT) | (before > _NINE)
-        found |= starts & (first == _ZERO) & (second >= _ZERO) & (second <= _NINE)
-    return found
+        is_padded |= starts & (first == _ZERO) & (second >= _ZERO) & (second <= _NINE)
+        is_padded |= first == _PLUS
+        is_ascii &= first < 128
+    return is_ascii, is_padded
 
 
 def _types(text: str, layout: Layout, roles: Roles, survey: _Survey) -> dict[int, DataTypeClass]:
