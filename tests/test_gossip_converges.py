@@ -15,6 +15,7 @@ from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Metric, Protocol, Settings
 from gossipknn.data.generate import generate
 from gossipknn.data.load import load
+from gossipknn.graph.matrix import ratings_from_matrix
 from gossipknn.simulation.experiment import first_lasting
 from gossipknn.simulation.run import Run, simulate
 
@@ -172,3 +173,10 @@ def test_empty_profiles_and_negative_ratings_are_harmless(metric):
     profiles = {"ann": {"a": 2, "b": -1}, "bob": {"a": 1, "b": -3}, "cat": {"a": -2}}
     ratings = Ratings.from_profiles(profiles | {"none": {}, "nothing": {}})
     assert Watch(Run(ratings, Settings(k=3, metric=metric), hosts=5)).step(14).recall == 1
+
+
+def test_a_long_search_goes_on_until_little_is_left_to_find():
+    points = np.random.default_rng(0).normal(size=(6_000, 40))
+    run = simulate(ratings_from_matrix(points), Settings(k=5, visitors=10, lead_asks=3))
+    assert run.rounds[-1].settled >= 0.98
+    assert run.rounds[-1].recall >= 0.982  # At the usual effort it settles at 0.979.

@@ -1,6 +1,7 @@
 """How a peer notices that others have gone. Only a peer's own message proves that it is alive."""
 
 from gossipknn.core.arrays import NONE, Record
+from gossipknn.core.effort import effort_of
 from gossipknn.core.holding import lose, neighbor_count
 from gossipknn.core.kernel import subroutine
 from gossipknn.core.messages import NO_VERSION, Outbox
@@ -35,7 +36,8 @@ def check_on_held(peer: Peer, world: World, outbox: Outbox, flags: int) -> None:
     neighbors, wary = neighbor_count(peer, world.rules.width), is_wary(me, world.round)
     # A peer that is only pinging need not ping one that it has just heard from.
     heard_before = world.round if flags else world.round - NEIGHBOR_PATIENCE
-    for _ in range(neighbors if world.rules.greedy and flags else world.rules.checks):
+    checks = world.rules.checks * effort_of(me)
+    for _ in range(neighbors if world.rules.greedy and flags else checks):
         position = _longest_silent(peer, 0, neighbors, heard_before)
         if position != NONE:
             ask(peer, world, outbox, held[position].peer, flags)

@@ -3,13 +3,14 @@
 from gossipknn.core.addresses import JOIN_KEY
 from gossipknn.core.arrays import NONE
 from gossipknn.core.dice import draw
+from gossipknn.core.effort import count_round, is_curious, is_searching
 from gossipknn.core.holding import bar_of, neighbor_count, position_of
 from gossipknn.core.kernel import kernel, subroutine
 from gossipknn.core.leads import UNSCORED
 from gossipknn.core.liveness import check_on_held, drop_the_silent, is_wary
 from gossipknn.core.meeting import STRANGERS
 from gossipknn.core.messages import AT_RANDOM, WANTS_LEADS, WANTS_LIST, Outbox
-from gossipknn.core.sending import ask, ask_stranger, is_curious, take_stranger, times_asked, visit
+from gossipknn.core.sending import ask, ask_stranger, take_stranger, times_asked, visit
 from gossipknn.core.state import Peer, Tables, World, peer_at
 
 # One round in this many, a settled peer looks around, in case it has missed someone.
@@ -40,9 +41,9 @@ def take_turns(
         me.busy = 0
         me.open_visits = min(me.open_visits, rules.co_rater_asks + 1)
         drop_the_silent(peer, world, trust_silence)
-        searching = me.quiet < rules.settle_after
+        searching = is_searching(me, rules)
         looking = searching or rules.greedy or draw(me, SETTLED_LOOK_ODDS) == 0
-        me.quiet += me.joined and searching
+        count_round(me, world)
 
         neighbor_flags = WANTS_LIST if rules.greedy else WANTS_LEADS
         check_on_held(peer, world, outbox, neighbor_flags if looking else 0)

@@ -5,6 +5,7 @@ import numpy as np
 from gossipknn.core.addresses import SHARDS
 from gossipknn.core.arrays import NONE, Record
 from gossipknn.core.dice import draw
+from gossipknn.core.effort import is_curious
 from gossipknn.core.holding import bar_of, neighbor_count, position_of
 from gossipknn.core.kernel import subroutine
 from gossipknn.core.messages import (
@@ -21,7 +22,7 @@ from gossipknn.core.messages import (
     start_message,
 )
 from gossipknn.core.sketch import MAX_SKETCHED, add_to_sketch, bits_of
-from gossipknn.core.state import Peer, Rules, World
+from gossipknn.core.state import Peer, World
 
 
 @subroutine
@@ -70,11 +71,6 @@ def times_asked(peer: Peer, peer_id: int) -> int:
     for at in range(len(peer.asked)):
         times = np.int32(times + (peer.asked[at] == wanted))
     return int(times)
-
-
-@subroutine
-def is_curious(me: Record, rules: Rules) -> bool:
-    return bool(me.fruitless < rules.near_miss_asks)
 
 
 @subroutine

@@ -28,7 +28,8 @@ ME = np.dtype(
         ("open_visits", np.int32),  # Introductions that it may still be sent.
         ("joined", np.bool_),
         ("fruitless", np.int32),  # Near misses asked since they last led to a neighbor.
-        ("quiet", np.int32),  # Rounds since it joined or its neighbors last changed.
+        ("quiet", np.int32),  # Rounds since its neighbors last changed, over its effort.
+        ("searched", np.int32),  # Rounds since it was last settled, up to LONG_SEARCH_ROUNDS.
         ("wary_until", np.int64),  # The round until which it expects more departures.
         ("unrelated", np.float32),  # The share of recent strangers who rated none of its items.
         ("busy", np.int32),  # Asks answered with leads this round.

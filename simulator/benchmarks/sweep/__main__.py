@@ -17,7 +17,7 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     arguments = parser.parse_args()
     rows = defaultdict[str, dict[str, str]](dict)
-    for name in arguments.inputs:
+    for name in "tiny", *arguments.inputs:  # The first pass compiles the kernels.
         with Processes() as processes:
             make, k = INPUTS[name]
             files = write_files(dataset := make(), k, processes.folder())
