@@ -5,7 +5,6 @@ import re
 from http.client import HTTPConnection
 from urllib.parse import urlencode
 
-from gossipknn.core.settings import Settings
 from simulator.benchmarks.running import PATIENCE_S
 
 
@@ -18,8 +17,8 @@ class Page:
         self._connection.request("GET", address)
         return self._connection.getresponse().read().decode()
 
-    def has_all_neighbors(self) -> bool:
-        return f" {Settings().k} neighbors" in self.get("/status")
+    def has_neighbors(self, count: int) -> bool:
+        return f" {count} neighbors" in self.get("/status")
 
     def explained_titles(self) -> list[str]:
         rows = self.get("/").split('<li class="film"')[1:]

@@ -63,7 +63,7 @@ def time_newcomers(ratings: str) -> None:
             logs[name] = start(processes, *arguments)
         for name, export in EXPORTS.items():
             pages[name] = page = Page(wait_for(partial(printed, logs[name], PAGE_URL)))
-            wait_for(page.has_all_neighbors)
+            wait_for(partial(page.has_neighbors, Settings().k))
             wait_for(page.explained_titles)
             seconds = time.monotonic() - began
             print(f"| From the start to films with reasons, {export.name} | {seconds:.1f} s |")

@@ -49,7 +49,7 @@ def costs(files: Files) -> Iterator[tuple[str, str]]:
         with PeakMemory(member) as peak:
             page = wait_for(partial(Page, f"{LOOPBACK}:{port}"))
             yield "Page: start", cost_text(time.perf_counter() - started, peak)
-        wait_for(page.explained_titles)
+        wait_for(partial(page.has_neighbors, files.k))
         visits: dict[str, Callable[[], object]] = {
             "films": partial(page.get, "/"),
             "search": partial(page.get, "/films?q=the+star"),
