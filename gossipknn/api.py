@@ -53,7 +53,7 @@ def _ratings_or_matrix(X: Any, columns: str | None) -> Ratings | Matrix:
     if isinstance(X, Ratings):
         return X
     if isinstance(X, str | os.PathLike):
-        dataset = load(os.fspath(X), columns)
+        dataset = load(os.fspath(X), columns, titles=False)
         for notice in dataset.notices:
             warnings.warn(notice, stacklevel=3)
         return dataset.ratings

@@ -37,7 +37,7 @@ def build(
     settings = settings_from(changes, k=k, metric=metric)
     check_destination(out)
     check_outputs([out], source)
-    ratings = read(source, columns).ratings
+    ratings = read(source, columns, titles=False).ratings
     started = time.perf_counter()
     with stderr.status(f"Comparing {len(ratings.users):,} users"):
         graph = exact_graph(ratings, settings.k, settings.metric)

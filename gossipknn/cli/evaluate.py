@@ -95,9 +95,9 @@ def _split(
 ) -> "Split":
     from gossipknn.evaluation import splits
 
-    ratings = read(source, columns).ratings
+    ratings = read(source, columns, titles=False).ratings
     if test:
-        return splits.split_as_given(ratings, read(str(test), columns).ratings)
+        return splits.split_as_given(ratings, read(str(test), columns, titles=False).ratings)
     share = splits.USUAL_SHARE if holdout is None else holdout
     if way == Way.TIME:
         return splits.split_by_time(ratings, share)

@@ -8,11 +8,11 @@ if TYPE_CHECKING:
     from gossipknn.data.dataset import Dataset
 
 
-def read(source: str, columns: str | None = None) -> "Dataset":
+def read(source: str, columns: str | None = None, *, titles: bool = True) -> "Dataset":
     """Load the ratings, and tell the user what was noticed on the way."""
     from gossipknn.data.load import load
 
-    dataset = load(source, columns)
+    dataset = load(source, columns, titles=titles)
     for text in dataset.notices:
         notice(text)
     return dataset

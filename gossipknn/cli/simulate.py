@@ -82,7 +82,7 @@ def simulate_command(
     if out:
         check_destination(out)
     check_outputs([out, csv, report], source, scenario_file)
-    dataset = read(source, columns)
+    dataset = read(source, columns, titles=False)
     note_if_k_is_cut(settings.k, len(dataset.ratings.users))
 
     plans = [

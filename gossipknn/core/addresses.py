@@ -12,6 +12,8 @@ JOIN_CHANNEL = SHARD_CHANNELS[JOIN_KEY % SHARDS]
 
 # The characters that every broker allows in a topic level.
 _TOPIC_LEVEL = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_CHANNEL = "|".join((EVERYONE, *SHARD_CHANNELS))
+_ADDRESSES = re.compile(rf"(?:(?!(?:{_CHANNEL})/){_TOPIC_LEVEL.pattern}/[^\0]*+\0)*+")
 
 
 def is_topic_level(text: str) -> bool:
@@ -20,6 +22,11 @@ def is_topic_level(text: str) -> bool:
 
 def is_host_name(text: str) -> bool:
     return is_topic_level(text) and text != EVERYONE and text not in SHARD_CHANNELS
+
+
+def are_addresses(text: str) -> bool:
+    """Whether it lists addresses on hosts, each followed by NUL."""
+    return _ADDRESSES.fullmatch(text) is not None
 
 
 def address_of(host: str, name: str) -> str:

@@ -44,7 +44,7 @@ SETTLED_SHARE = 0.98
 
 
 class Host:
-    """One thread drives a host. Any other may call `neighborhood`, `has_peer` and `versions`."""
+    """One thread drives a host. Any other may call the methods that take `_layout_lock`."""
 
     def __init__(self, name: str, settings: Settings, seed: int = 0) -> None:
         if not is_host_name(name):
@@ -195,14 +195,23 @@ class Host:
     def count_settled(self) -> int:
         return int(np.count_nonzero(self.swarm.me["quiet"] >= self.settings.settle_after))
 
-    def neighbor_lists(self, rows: NDArray[np.intp] | None = None) -> NeighborLists:
-        """Of all peers, or of some of the swarm's live rows."""
-        rows, k = self.swarm.live_rows() if rows is None else rows, self.settings.k
+    def neighbor_lists(self) -> NeighborLists:
+        rows, k = self.swarm.live_rows(), self.settings.k
         me, held = self.swarm.tables.me, self.swarm.tables.held[:, :k]
         similarities = held["similarity"][rows]
         in_use = (np.arange(k) < me["held_count"][rows, None]) & (similarities > 0)
         neighbors = np.where(in_use, held["peer"][rows], NONE)
         return NeighborLists(list(self.directory.names), me["id"][rows], neighbors, similarities)
+
+    def neighbors_at(self, row: int) -> tuple[str, dict[str, float]] | None:
+        """The name of the peer in a row, if there is one, and its list by address, best first."""
+        with self._layout_lock:
+            if (peer_id := self.swarm.me["id"][row]) == NONE:
+                return None
+            held = self.swarm.held_by(row)[: self.settings.k]
+            addresses, similarities = self.directory.names_of(held["peer"]), held["similarity"]
+            pairs = zip(addresses, similarities[similarities > 0].tolist(), strict=False)
+            return name_in(self.directory.names[peer_id]), dict(pairs)
 
     def neighborhood(self, name: str) -> Neighborhood | None:
         """What a peer holds, with whole addresses as the users. None if it is not here."""

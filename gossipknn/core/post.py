@@ -1,5 +1,6 @@
 """Mail between hosts: from one host's ids to names in an envelope, and on to the other's ids."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -10,14 +11,16 @@ from numpy.typing import NDArray
 from gossipknn.core import wire
 from gossipknn.core.addresses import address_of, is_host_name, name_in
 from gossipknn.core.arrays import NONE, Ids, Records, grown
+from gossipknn.core.limits import MAX_ENVELOPE_MESSAGES
 from gossipknn.core.messages import LEAD, MESSAGE, Envelope, Mail
 from gossipknn.core.names import Directory
 from gossipknn.core.numbering import renumbered
 from gossipknn.core.profiles import ProfileStore
 from gossipknn.core.ratings import offsets_of, positions_of
 
-# Messages are cut into envelopes of about this many bytes before compression.
-TARGET_BYTES = 900_000
+# Messages are cut into envelopes of about this many bytes before compression, which halves them.
+# Each lists its names afresh, and looking those up is most of the cost of the wire.
+TARGET_BYTES = 1_500_000
 _COPIED_FIELDS = ("kind", "flags", "tag", "lead_count", "held", "key", "bar")
 
 
@@ -83,6 +86,7 @@ class Post:
     def _payloads(self, mail: Mail) -> Iterator[bytes]:
         count = len(mail.messages)
         parts = 1 if count < 100 else 1 + self._rough_bytes(mail.messages) // TARGET_BYTES
+        parts = max(parts, math.ceil(count / MAX_ENVELOPE_MESSAGES))
         if parts == 1 and (payload := wire.encode(self._parcel(mail), self._fingerprint)):
             yield payload
         elif count > 1:  # A single message fits, as its profile was tried when its peer joined.

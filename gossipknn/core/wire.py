@@ -10,7 +10,7 @@ import zstandard
 from numpy.typing import NDArray
 
 from gossipknn.core import limits
-from gossipknn.core.addresses import SHARD_CHANNELS, host_in, is_host_name
+from gossipknn.core.addresses import SHARD_CHANNELS, are_addresses
 from gossipknn.core.arrays import Ids, Records
 from gossipknn.core.kernel import kernel
 from gossipknn.core.messages import ASK, CLAIM, SKETCH_BYTES, VISIT, WANTS_LEADS
@@ -141,6 +141,7 @@ def _parcel_from(
         np.cumsum(steps, dtype=steps.dtype).astype(np.int32),
         values.astype(np.float32),
     )
+    _require(are_addresses(mentioned))  # One on a shared channel would make an ask a broadcast.
     _require(len(steps) == len(values) == count and len(senders) == len(profiles.users))
     return Parcel(
         profiles,
@@ -175,9 +176,6 @@ def _check_messages(parcel: Parcel, to_shard: bool) -> None:
     _require(_largest(messages["lead_count"]) <= limits.MAX_K, "too large")
     _require(messages["lead_count"].sum() == len(leads))
     _require(_within(leads["peer"], 1, len(mentioned)) and _within(leads["similarity"], 0, 2))
-    # An address on a shared channel would turn an ask into a broadcast.
-    _require(all(map(is_host_name, set(map(host_in, mentioned)))))
-    _require(all("/" in address for address in mentioned))
 
 
 def _check_profiles(profiles: Ratings) -> None:

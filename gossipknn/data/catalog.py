@@ -10,5 +10,9 @@ class Film:
     year: int | None = None
     genres: tuple[str, ...] = ()
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """A launch sends each process the catalog, which a dataclass's own way makes slow."""
+        return Film, (self.title, self.year, self.genres)
+
 
 Catalog = Mapping[str, Film]  # By item id. An item may have no entry.

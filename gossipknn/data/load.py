@@ -23,10 +23,11 @@ _GENERATOR_OPTIONS = {
 }
 
 
-def load(source: str | Path, columns: str | None = None) -> Dataset:
+def load(source: str | Path, columns: str | None = None, *, titles: bool = True) -> Dataset:
     """Read a file, a folder, a zip, a data set by name, or `generated:USERS`.
 
-    `columns` is "USER,ITEM[,RATING[,TIME]]", by header or by number from 1.
+    `columns` is "USER,ITEM[,RATING[,TIME]]", by header or by number from 1. Without `titles`, a
+    file of them beside the table is not read.
     """
     name = str(source)
     if name.startswith(_GENERATED):
@@ -37,10 +38,10 @@ def load(source: str | Path, columns: str | None = None) -> Dataset:
             f"no ratings at {name!r}: pass a file, a folder, a zip, generated:1000 "
             f"or one of {', '.join(DATA_SETS)}"
         )
-    return _read(path, columns)
+    return _read(path, columns, titles)
 
 
-def _read(path: Path, columns: str | None) -> Dataset:
+def _read(path: Path, columns: str | None, titles: bool) -> Dataset:
     # Generated data needs no polars, which is slow to import.
     from gossipknn.data.frame import dataset_of
     from gossipknn.data.table import read_table
@@ -54,7 +55,8 @@ def _read(path: Path, columns: str | None) -> Dataset:
             raise InputError(f"cannot read {file}: {cause}") from error
         notices = [f"{file.name}: {notice}" for notice in dataset.notices]
         try:
-            catalog = read_catalog(content_of(source) if source.is_dir() else path.parent)
+            folder = content_of(source) if source.is_dir() else path.parent
+            catalog = read_catalog(folder) if titles else {}
             if catalog and catalog.keys().isdisjoint(dataset.ratings.items):
                 raise InputError(f"the title file beside {file.name} has none of its item ids")
         except (InputError, OSError) as error:

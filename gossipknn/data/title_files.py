@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Iterator
+from functools import lru_cache
 
 from gossipknn.data.catalog import Catalog, Film
 from gossipknn.data.columns import ITEM_ID_NAMES
@@ -31,12 +32,7 @@ def read_catalog(folder: File) -> dict[str, Film]:
             if year is None and record.get("year", "").isdecimal():
                 year = int(record["year"][:4])
                 title = titled(title, year)
-            genres = (genre.strip() for genre in record.get("genres", "").split("|"))
-            catalog[item] = Film(
-                title,
-                year,
-                tuple(name for name in genres if name not in ("", "(no genres listed)")),
-            )
+            catalog[item] = Film(title, year, _genres_in(record.get("genres", "")))
     return catalog
 
 
@@ -62,6 +58,12 @@ def imdb_number(text: str) -> int | None:
     """The same for tt0114709, 0114709 and, once a spreadsheet has saved it, 114709."""
     digits = text.lower().removeprefix("tt")
     return int(digits) if digits.isdecimal() and len(digits) < 12 else None
+
+
+@lru_cache(maxsize=4_096)  # Films share a few lists, which then take no memory of their own.
+def _genres_in(text: str) -> tuple[str, ...]:
+    genres = map(str.strip, text.split("|"))
+    return tuple(name for name in genres if name not in ("", "(no genres listed)"))
 
 
 def _records(file: File, needed: str) -> Iterator[tuple[str, dict[str, str]]]:

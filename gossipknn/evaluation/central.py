@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from gossipknn.core.settings import Metric
-from gossipknn.evaluation.exam import LIST_LENGTH, Answer, Exam, Method
+from gossipknn.evaluation.exam import LIST_LENGTH, Answer, Asked, Exam, Method
 from gossipknn.graph.exact import nearest
 from gossipknn.recommend.scale import Floats
 from gossipknn.recommend.stars import Stars
@@ -25,13 +25,16 @@ class Central:
     def __init__(self, exam: Exam) -> None:
         self._exam, self._train = exam, exam.train
         self._table = Table(exam.train)
-        self._levels, self._stars = self._matrix(self._table.levels), Stars(self._table)
         relevant = exam.train.columns[exam.train.values >= exam.relevant_from]
-        self._likes = np.bincount(relevant, minlength=len(exam.train.items))
+        # Scores are kept in this order, so that the first of equal ones is the most liked.
+        likes = np.bincount(relevant, minlength=len(exam.train.items))
+        self._by_likes = np.argsort(-likes, kind="stable")
+        self._places = np.argsort(self._by_likes).astype(np.int32)[exam.train.columns]
+        self._levels = self._matrix(self._table.levels)
 
     def popular(self) -> Method:
         """The most liked films, with stars from user and film biases alone."""
-        no_scores, nobody = np.zeros(len(self._likes)), np.zeros(0, np.intp)
+        no_scores, nobody = np.zeros(len(self._by_likes), np.float32), np.zeros(0, np.intp)
         return lambda row, asked: Answer(
             self._best(row, no_scores), self._predict(row, asked, nobody)
         )
@@ -40,7 +43,7 @@ class Central:
         """The sum of similarity times rating over the k nearest users by cosine."""
         ratings = self._matrix(self._train.values)
 
-        def answer(row: int, asked: NDArray[np.int32]) -> Answer:
+        def answer(row: int, asked: Asked) -> Answer:
             found, similarities = (each[:k] for each in self._nearest[row])
             scores = similarities[found >= 0] @ ratings[found[found >= 0]]
             return Answer(self._best(row, scores), self._predict(row, asked, found[found >= 0]))
@@ -69,6 +72,10 @@ class Central:
         return lambda row, _: Answer(self._best(row, scores[row]), None)
 
     @cached_property
+    def _stars(self) -> Stars:
+        return Stars(self._table)
+
+    @cached_property
     def _gram(self) -> Any:
         """X'X or XX', whichever is the smaller to invert."""
         tall = self._levels if self._levels.shape[0] >= self._levels.shape[1] else self._levels.T
@@ -82,16 +89,18 @@ class Central:
 
     def _matrix(self, values: NDArray[Any]) -> Any:
         train, shape = self._train, (len(self._train.users), len(self._train.items))
-        return csr_array((values.astype(np.float32), train.columns, train.offsets), shape)
+        return csr_array((values.astype(np.float32), self._places, train.offsets), shape)
 
     def _best(self, row: int, scores: NDArray[Any]) -> NDArray[Any]:
         """Ties go to the most liked, so that no method is lost on a user with no ratings."""
-        rated = self._train.columns[self._table.span(row)]
-        candidates = np.delete(np.arange(len(scores)), rated)
-        if len(candidates) > LIST_LENGTH:
-            least = np.partition(scores[candidates], -LIST_LENGTH)[-LIST_LENGTH]
-            candidates = candidates[scores[candidates] >= least]
-        return candidates[np.lexsort((-self._likes[candidates], -scores[candidates]))[:LIST_LENGTH]]
+        scores, best = scores.copy(), []
+        scores[rated := self._places[self._table.span(row)]] = -np.inf
+        for _ in range(min(LIST_LENGTH, len(scores) - len(rated))):
+            best.append(scores.argmax())
+            scores[best[-1]] = -np.inf
+        return self._by_likes[best]
 
-    def _predict(self, row: int, asked: NDArray[np.int32], advisers: NDArray[Any]) -> Floats:
+    def _predict(self, row: int, asked: Asked, advisers: NDArray[Any]) -> Floats | None:
+        if asked is None:
+            return None
         return self._stars.predict(row, self._table.films_at(asked), advisers.astype(np.intp))

@@ -86,11 +86,11 @@ def evaluate(
     central, rehearsal, notes = Central(test), Central(validation), []
 
     on_step("tuning the central vote")
-    k = _climb(VOTE_KS, 50, lambda k: validation.mark(rehearsal.vote(k)).ndcg)
+    k = _climb(VOTE_KS, 50, lambda k: validation.ndcg_of(rehearsal.vote(k)))
     results.append(Result("userknn", test.mark(central.vote(k)), k=k))
     if central.ease_bytes <= _MOST_EASE_BYTES:
         on_step("tuning EASE")
-        penalty = _climb(EASE_PENALTIES, 128, lambda p: validation.mark(rehearsal.ease(p)).ndcg)
+        penalty = _climb(EASE_PENALTIES, 128, lambda p: validation.ndcg_of(rehearsal.ease(p)))
         results.append(Result("ease", test.mark(central.ease(penalty)), penalty=penalty))
     else:
         notes.append(
@@ -112,7 +112,7 @@ def _gossip_results(
 ) -> list[Result]:
     def marks(exam: Exam, plan: Settings) -> Marks:
         on_step(f"gossiping with k = {plan.k}{' for validation' if exam is validation else ''}")
-        return exam.mark(gossip(exam.train, plan, seed))
+        return exam.mark(gossip(exam.train, plan, seed), with_stars=exam is test)
 
     tried = {plan.k: marks(validation, plan).ndcg for plan in plans if len(plans) > 1}
     best = max(tried, key=tried.__getitem__, default=plans[0].k)

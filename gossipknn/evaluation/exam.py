@@ -21,8 +21,9 @@ class Answer(NamedTuple):
     stars: Floats | None  # One for each item asked about.
 
 
-# Given a user's row, and the columns whose ratings are to be predicted.
-Method = Callable[[int, NDArray[np.int32]], Answer]
+# Given a user's row, and the columns whose ratings are to be predicted, if any are.
+Asked = NDArray[np.int32] | None
+Method = Callable[[int, Asked], Answer]
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,15 +49,18 @@ class Exam:
                 "a recommender to find: evaluate on more ratings, or hold out more of them"
             )
 
-    def mark(self, method: Method) -> Marks:
+    def ndcg_of(self, method: Method) -> float:
+        return self.mark(method, with_stars=False).ndcg
+
+    def mark(self, method: Method, *, with_stars: bool = True) -> Marks:
         gains, recalls, errors = [], [], []
         recommended: set[int] = set()
         for row in self.rows:
             span = slice(self.test.offsets[row], self.test.offsets[row + 1])
             columns, ratings = self.test.columns[span], self.test.values[span]
-            best, stars = method(row, columns)
+            best, stars = method(row, columns if with_stars and self.test.has_stars else None)
             recommended.update(best.tolist())
-            if stars is not None and self.test.has_stars:
+            if stars is not None:
                 errors.append(stars - ratings)
             relevant = columns[ratings >= self.relevant_from]
             if len(relevant):

@@ -3,11 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Settings
-from gossipknn.evaluation.exam import LIST_LENGTH, Answer, Method
+from gossipknn.evaluation.exam import LIST_LENGTH, Answer, Asked, Method
 from gossipknn.recommend.advice import Advice
 from gossipknn.simulation.run import simulate
 
@@ -19,11 +18,11 @@ def gossip(train: Ratings, settings: Settings, seed: int) -> Method:
     host_items = run.neighborhood(train.users[0]).profiles.items
     columns = np.array([column_of.get(item, -1) for item in host_items], np.int32)
 
-    def answer(row: int, asked: NDArray[np.int32]) -> Answer:
+    def answer(row: int, asked: Asked) -> Answer:
         held = run.neighborhood(train.users[row])
         profiles = replace(held.profiles, items=train.items, columns=columns[held.profiles.columns])
         advice = Advice(replace(held, profiles=profiles))
         best = advice.table.columns[advice.ranking()[:LIST_LENGTH]]
-        return Answer(best, advice.stars(advice.table.films_at(asked)))
+        return Answer(best, None if asked is None else advice.stars(advice.table.films_at(asked)))
 
     return answer

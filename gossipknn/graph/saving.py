@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from xml.sax.saxutils import quoteattr
 
 import numpy as np
 import polars as pl
@@ -18,6 +19,15 @@ DESCRIPTION = "gossipknn"  # The key of what a list of edges leaves out: all ids
 # already has apostrophes there gets one more, so that loading can always take one off.
 FORMULA = r"'*(?:\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n])"
 
+_GRAPHML_START = """<?xml version="1.0" encoding="utf-8"?>
+<graphml xmlns="http://graphml.graphdrawing.org/xmlns">
+<key id="k" for="graph" attr.name="k" attr.type="long"/>
+<key id="metric" for="graph" attr.name="metric" attr.type="string"/>
+<key id="weight" for="edge" attr.name="weight" attr.type="double"/>
+<graph edgedefault="directed">
+<data key="k">{k}</data>
+<data key="metric">{metric}</data>
+"""
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
@@ -59,11 +69,18 @@ def _npz(graph: Graph, path: Path) -> None:
 
 
 def _graphml(graph: Graph, path: Path) -> None:
-    import networkx
-
+    """Written as text, since networkx takes a hundred times as long, and a kilobyte an edge."""
     if unfit := next(filter(_NOT_IN_XML.search, graph.ids), None):
         raise InputError(f"GraphML cannot hold the id {unfit!r}: save as .csv, .parquet or .npz")
-    networkx.write_graphml(graph.to_networkx(), path)
+    ids = pl.Series(map(quoteattr, graph.ids), dtype=pl.String)
+    node = pl.format("<node id={}/>", pl.first())
+    edge = pl.format('<edge source={} target={}><data key="weight">{}</data></edge>', *HEADER)
+    edges = edges_of(graph, ids).cast({"similarity": pl.Float64})
+    with path.open("wb") as file:
+        file.write(_GRAPHML_START.format(k=graph.k, metric=graph.metric or "").encode())
+        for lines in ids.to_frame().select(node), edges.select(edge):
+            lines.write_csv(file, include_header=False, quote_style="never")
+        file.write(b"</graph>\n</graphml>\n")
 
 
 def _description(graph: Graph) -> str:

@@ -3,11 +3,10 @@
 import asyncio
 import secrets
 from collections.abc import Iterator, Sequence
-from functools import partial
 
 import numpy as np
 
-from gossipknn.core.addresses import address_of, name_in
+from gossipknn.core.addresses import address_of
 from gossipknn.core.arrays import NONE
 from gossipknn.core.host import Host
 from gossipknn.core.ratings import Ratings, offsets_of
@@ -28,7 +27,8 @@ def serve_operators(driver: Driver) -> None:
         return host.versions(question.peers)
 
     async def lists(question: questions.Lists, sender: str) -> Page:
-        return Page(*await driver.work(partial(_listings_from, host, question.start)), instance)
+        # Not as a job for the host, or each page would wait for a part of a round.
+        return Page(*await asyncio.to_thread(_listings_from, host, question.start), instance)
 
     async def sample(question: questions.Sample, sender: str) -> list[Probe | None]:
         return await driver.work(lambda: first_page(_probes_at(host, question.places)))
@@ -47,18 +47,12 @@ def serve_operators(driver: Driver) -> None:
 def _listings_from(host: Host, start: int) -> tuple[list[Listing], int | None]:
     """Pages go by row: a peer never changes its row, so none is missed while others come and go."""
     rows = host.swarm.live_rows()
-    rows = rows[rows >= start]
-    page = first_page(_listings(host, rows[: EDGES_PER_PAGE // host.settings.k]))
-    return page, int(rows[len(page)]) if len(page) < len(rows) else None
-
-
-def _listings(host: Host, rows: np.typing.NDArray[np.intp]) -> Iterator[Listing]:
-    lists = host.neighbor_lists(rows)
-    columns = lists.peers.tolist(), lists.neighbors.tolist(), lists.similarities.tolist()
-    for peer, others, similarities in zip(*columns, strict=True):
-        pairs = zip(others, similarities, strict=True)
-        neighbors = {lists.addresses[other]: value for other, value in pairs if other != NONE}
-        yield Listing(name_in(lists.addresses[peer]), neighbors)
+    rows = rows[rows >= start].tolist()
+    found = {row: host.neighbors_at(row) for row in rows[: EDGES_PER_PAGE // host.settings.k]}
+    listings = {row: Listing(*each) for row, each in found.items() if each}
+    page = first_page(listings.values())
+    unsent = [*listings][len(page) :] + rows[len(found) :][:1]
+    return page, unsent[0] if unsent else None
 
 
 def _probes_at(host: Host, places: Sequence[float]) -> Iterator[Probe | None]:
@@ -68,9 +62,9 @@ def _probes_at(host: Host, places: Sequence[float]) -> Iterator[Probe | None]:
         return
     line = np.argsort(own.lengths, kind="stable")
     chosen = line[np.minimum(np.multiply(places, len(line)).astype(np.intp), len(line) - 1)]
-    listings = _listings(host, host.swarm.live_rows()[chosen])
-    for at, listing in zip(chosen.tolist(), listings, strict=True):
-        probe = Probe(address_of(host.name, listing.peer), own.profile(at), [*listing.neighbors])
+    for at, row in zip(chosen.tolist(), host.swarm.live_rows()[chosen].tolist(), strict=True):
+        _, neighbors = host.neighbors_at(row) or ("", {})
+        probe = Probe(address_of(host.name, own.users[at]), own.profile(at), [*neighbors])
         yield probe if size_of(probe) < PAGE_BYTES else None
 
 

@@ -141,7 +141,7 @@ def _copy(source: Path, draft: Path) -> None:
 
 def _ratings_in(file: Path, columns: str | None) -> Ratings:
     try:
-        return load(file, columns).ratings
+        return load(file, columns, titles=False).ratings
     except InputError:  # A broken table is to be mended. Nodes still judge by their last good one.
         return Ratings.from_profiles({})
 

@@ -117,7 +117,7 @@ class Member(Node):
         for row in (np.flatnonzero(is_fresh) + 1).tolist():
             address, profile = held.profiles.users[row], held.profiles.profile(row)
             if row <= held.neighbor_count or address in self.archive.entries:
-                outside = profile.keys() - self.export.catalog.keys()
+                outside = (item for item in profile if item not in self.export.catalog)
                 films = {item: titles[item] for item in outside if item in titles}
                 heard[address] = Archived(profile, films, float(held.similarities[row]), seen)
         self.archive.note(heard)

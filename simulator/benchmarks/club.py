@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from gossipknn.cli.app import app
+from gossipknn.core.settings import Settings
 from gossipknn.network.client import Client
 from gossipknn.network.loop import run
 from gossipknn.network.questions import HostStatus, Status
