@@ -1,11 +1,16 @@
 import hashlib
+import re
 import threading
 import zipfile
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
 
 import pytest
+import typer
 
+from gossipknn.cli.app import app
+from gossipknn.data import download
 from gossipknn.data.load import load
 from gossipknn.data.personal import load_catalog
 from gossipknn.errors import NetworkError
@@ -26,7 +31,7 @@ def site(tmp_path, monkeypatch):
     ) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         monkeypatch.setenv("GOSSIPKNN_MIRROR", f"http://127.0.0.1:{server.server_port}")
-        monkeypatch.setenv("GOSSIPKNN_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setenv("GOSSIPKNN_DOWNLOADS", str(tmp_path / "cache"))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.chdir(tmp_path)
         yield folder
@@ -62,3 +67,13 @@ def test_nothing_is_fetched_without_its_checksum(site):
     (site / "ml-1m.zip.md5").unlink()
     with pytest.raises(NetworkError, match=r"404.*yourself"):
         load("ml-1m")
+
+
+def test_no_option_is_read_from_a_variable_that_steers_downloads():
+    source = Path(download.__file__).read_text("utf-8")
+    ours = set(re.findall(r"GOSSIPKNN_[A-Z_]+", source))
+    commands = typer.main.get_command(app).commands.values()
+    options = {str(parameter.envvar) for command in commands for parameter in command.params}
+    assert "GOSSIPKNN_CACHE" in options
+    assert ours
+    assert not ours & options

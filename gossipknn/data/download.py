@@ -22,7 +22,7 @@ _TERMS = (
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("GOSSIPKNN_CACHE") or platformdirs.user_cache_dir("gossipknn"))
+    return Path(os.environ.get("GOSSIPKNN_DOWNLOADS") or platformdirs.user_cache_dir("gossipknn"))
 
 
 def download(name: str) -> Path:
@@ -43,7 +43,7 @@ def download(name: str) -> Path:
         )
     except PermissionError as error:
         raise InputError(
-            f"cannot write to {path.parent}: set GOSSIPKNN_CACHE to a folder that you can write to"
+            f"cannot write to {path.parent}: set GOSSIPKNN_DOWNLOADS to a folder that you can write to"
         ) from error
     except (OSError, HTTPException, ValueError) as error:
         raise NetworkError(f"cannot download {name} ({error}): {remedy}") from error
