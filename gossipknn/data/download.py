@@ -43,7 +43,7 @@ def download(name: str) -> Path:
         )
     except PermissionError as error:
         raise InputError(
-            f"cannot write to {path.parent}: set GOSSIPKNN_DOWNLOADS to a folder that you can write to"
+            f"cannot write to {path.parent}: set GOSSIPKNN_DOWNLOADS to a writable folder"
         ) from error
     except (OSError, HTTPException, ValueError) as error:
         raise NetworkError(f"cannot download {name} ({error}): {remedy}") from error
