@@ -275,3 +275,12 @@ def test_public_data_sets_have_their_published_sizes(name, shape):
     assert (len(ratings.users), len(ratings.items), len(ratings.values)) == shape
     assert dataset.notices == ()
     assert name == "amazon-book" or dataset.catalog.keys() >= set(ratings.items)
+
+
+@pytest.mark.parametrize("block_bytes", range(1, 14))
+@pytest.mark.parametrize("odd_id", ["07", "+7", "\xe9"])
+def test_an_odd_id_is_noticed_wherever_a_block_ends(tmp_path, monkeypatch, block_bytes, odd_id):
+    monkeypatch.setattr("gossipknn.data.table._BLOCK_BYTES", block_bytes)
+    path = tmp_path / "ratings.csv"
+    path.write_text(f"user,item\n1,7\n2,{odd_id}", "cp1252")
+    assert set(load(path).ratings.items) == {"7", odd_id}
