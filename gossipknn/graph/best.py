@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gossipknn.core.kernel import THREADS, in_parallel, subroutine
+from gossipknn.core.kernel import THREADS, in_parallel, in_shares, kernel, subroutine
 
 Keys: TypeAlias = NDArray[np.int64]
 
@@ -29,10 +29,10 @@ def empty_lists(queries: int, k: int, floor: float) -> Keys:
 
 
 def unpacked(lists: Keys) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
-    """The rows, with -1 for an empty place, and their scores."""
-    lists = lists[:, ::-1]
-    scores = _in_order((lists >> 32).astype(np.int32)).view(np.float32)
-    return -2 - lists.astype(np.int32), scores
+    """The rows and their scores, best first. An empty place has -1 and 0."""
+    rows, scores = np.empty(lists.shape, np.int32), np.empty(lists.shape, np.float32)
+    in_shares(lambda at: _unpack(lists[at], rows[at], scores[at]), *lists.shape)
+    return rows, scores
 
 
 def for_each_batch(count: int, most: int, work: Callable[[slice], object]) -> None:
@@ -54,7 +54,20 @@ def offer(keys: Keys, row: int, score: float | np.floating) -> None:
 @subroutine
 def bar_of(keys: Keys) -> float:
     """The score of the weakest in a list."""
-    return np.float64(np.int32(_in_kernel_order(keys[0] >> 32)).view(np.float32))
+    return np.float64(_score_in(keys[0]))
+
+
+@subroutine
+def _score_in(key: int) -> np.float32:
+    return np.int32(_in_kernel_order(key >> 32)).view(np.float32)
+
+
+@kernel
+def _unpack(lists: Keys, rows: NDArray[np.int32], scores: NDArray[np.float32]) -> None:
+    for query in range(len(lists)):
+        for place, key in enumerate(lists[query, ::-1]):
+            rows[query, place] = -2 - np.int32(key)
+            scores[query, place] = _score_in(key) if rows[query, place] >= 0 else 0
 
 
 def _in_order(bits: Any) -> Any:

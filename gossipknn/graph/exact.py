@@ -81,9 +81,7 @@ def nearest(
         users = slice(first, min(first + TILE_USERS, among))
         tile = tile_of(measure, profiles, len(ratings.items), users)
         for_each_batch(len(rows), _MOST_QUERIES, partial(search, tile))
-    indices, similarities = unpacked(lists)
-    similarities[indices < 0] = 0
-    return Found(indices, similarities)
+    return Found(*unpacked(lists))
 
 
 @kernel
