@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gossipknn.data import grouping
+from gossipknn.data import sorting
 from gossipknn.data.catalog import Film
-from gossipknn.data.frame import ratings_from_frame
+from gossipknn.data.frame import frame_of, ratings_from_frame
 from gossipknn.data.load import load
 from gossipknn.errors import InputError
 
@@ -238,7 +238,8 @@ def test_any_rows_group_as_a_dictionary_would(tmp_path_factory, rows, fits_in_a_
     path = tmp_path_factory.getbasetemp() / "any-rows.csv"
     path.write_text("".join(",".join(map(str, row)) + "\n" for row in rows), "utf-8")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(grouping, "_KEY_BITS", 63 if fits_in_a_key else 0)
+        patch.setattr(sorting, "_KEY_BITS", 63 if fits_in_a_key else 0)
+        patch.setattr(sorting, "_BUCKET_ROW_BITS", 1)
         profiles = profiles_of(load(path, "1,2,3,4").ratings)
     assert profiles == expected
     assert all(list(ids) == sorted(ids) for ids in (profiles, *profiles.values()))
@@ -250,6 +251,17 @@ def test_hundreds_of_thousands_of_ids_stay_apart(dtype):
     ratings = ratings_from_frame(pl.DataFrame({"user": np.arange(300_000) % 7, "item": items}))
     assert ratings.items == sorted(items.cast(pl.String))
     assert set(ratings.profile(3)) == set(items[3::7].cast(pl.String))
+
+
+def test_a_table_that_the_cores_share_keeps_the_latest_of_each_rating(tmp_path):
+    numbers = np.random.default_rng(0).integers(1, 900, (400_000, 4))
+    frame = pl.DataFrame(numbers, ["user", "item", "rating", "time"])
+    frame.write_csv(path := tmp_path / "ratings.csv")
+    latest = frame.sort("time", maintain_order=True).unique(["user", "item"], keep="last")
+    expected = latest.with_columns(pl.col("user", "item").cast(pl.String)).sort("user", "item")
+    ratings = load(path, times=True).ratings
+    assert frame_of(ratings).rows() == expected.drop("time").rows()
+    assert ratings.timestamps.tolist() == expected["time"].to_list()
 
 
 def test_a_frame_warns_of_its_bad_rows():

@@ -95,7 +95,7 @@ def _split(
 ) -> "Split":
     from gossipknn.evaluation import splits
 
-    ratings = read(source, columns, titles=False).ratings
+    ratings = read(source, columns, titles=False, times=way == Way.TIME).ratings
     if test:
         return splits.split_as_given(ratings, read(str(test), columns, titles=False).ratings)
     share = splits.USUAL_SHARE if holdout is None else holdout

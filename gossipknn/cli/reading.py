@@ -8,11 +8,13 @@ if TYPE_CHECKING:
     from gossipknn.data.dataset import Dataset
 
 
-def read(source: str, columns: str | None = None, *, titles: bool = True) -> "Dataset":
+def read(
+    source: str, columns: str | None = None, *, titles: bool = True, times: bool = False
+) -> "Dataset":
     """Load the ratings, and tell the user what was noticed on the way."""
     from gossipknn.data.load import load
 
-    dataset = load(source, columns, titles=titles)
+    dataset = load(source, columns, titles=titles, times=times)
     for text in dataset.notices:
         notice(text)
     return dataset

@@ -54,7 +54,7 @@ def frame_of(ratings: Ratings) -> pl.DataFrame:
     return frame.with_columns(rating=ratings.values) if ratings.has_stars else frame
 
 
-def dataset_of(table: Table) -> Dataset:
+def dataset_of(table: Table, keep_times: bool = False) -> Dataset:
     rows = _typed(table)
     if rows.is_empty():
         raise InputError("it holds no ratings")
@@ -68,7 +68,7 @@ def dataset_of(table: Table) -> Dataset:
     undated = 0 if timestamps is None else timestamps.null_count()
     if timestamps is not None and undated:
         timestamps = timestamps.fill_null(NO_TIME)
-    ratings = group(users, items, rows.get_column("rating", default=None), timestamps)
+    ratings = group(users, items, rows.get_column("rating", default=None), timestamps, keep_times)
     replaced = len(rows) - len(ratings.values)
     if doubt and replaced and ratings.has_stars:
         raise InputError(f"cannot tell which of {replaced:,} repeated ratings is latest: {doubt}")

@@ -7,24 +7,18 @@ import polars as pl
 from numpy.typing import NDArray
 
 from gossipknn.core.kernel import in_parallel, in_shares, kernel
-from gossipknn.core.ratings import Ratings, offsets_of
+from gossipknn.core.prefetching import prefetch
+from gossipknn.core.ratings import Ratings
+from gossipknn.data.sorting import sort_rows
 
 _FIRST_SLOTS = 2**18  # A table that stays in the processor's cache, for up to 131,072 ids.
+_AHEAD = 24  # Rows whose place in memory is fetched before their turn.
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # Sends ids that clash in the table different ways.
-_KEY_BITS = 63
 
 
 class Ids(NamedTuple):
     names: list[str]  # Sorted as text, each once.
     numbers: NDArray[np.int32]  # (rows,) positions in `names`
-
-
-class _Packing(NamedTuple):
-    users: NDArray[np.int32]  # (rows,)
-    items: NDArray[np.int32]  # (rows,)
-    item_bits: int
-    row_bits: int
-    keys: NDArray[np.int64]  # (rows,) user, item and row, from the highest bits to the lowest
 
 
 def numbered(column: pl.Series) -> Ids:
@@ -37,27 +31,31 @@ def numbered(column: pl.Series) -> Ids:
     return Ids(names.gather(order).to_list(), numbers)
 
 
-def group(users: Ids, items: Ids, values: pl.Series | None, times: pl.Series | None) -> Ratings:
+def group(
+    users: Ids, items: Ids, values: pl.Series | None, times: pl.Series | None, keep_times: bool
+) -> Ratings:
     """Profiles with the latest rating of each item: by time, and then by row.
 
     It overwrites the ids' numbers, since fresh memory would cost more than all of the work.
     """
-    rows = _sort(users, items)
-    lengths = np.zeros(len(users.names), np.int64)
-    stars, timestamps = in_parallel(_array, [values, times])
-    kept = _keep_latest(rows, users.numbers, items.numbers, timestamps, lengths)
-    stars, timestamps = in_parallel(
-        lambda array: array.take(rows[:kept]) if len(array) else array, [stars, timestamps]
-    )
+    rows, may_repeat = sort_rows(users.numbers, items.numbers, len(users.names), len(items.names))
+    stars, timestamps = in_parallel(_array, [values, times if keep_times or may_repeat else None])
+    kept = _keep_latest(rows, users.numbers, items.numbers, timestamps) if may_repeat else len(rows)
     return Ratings(
         users.names,
         items.names,
-        offsets_of(lengths),
+        users.numbers[:kept].searchsorted(np.arange(len(users.names) + 1, dtype=np.int32)),
         items.numbers[:kept],
-        np.ones(kept, np.float32) if values is None else stars,
+        np.ones(kept, np.float32) if values is None else _taken(stars, rows[:kept]),
         values is not None,
-        None if times is None else timestamps,
+        _taken(timestamps, rows[:kept]) if keep_times and times is not None else None,
     )
+
+
+def _taken(array: NDArray[Any], rows: NDArray[np.int64]) -> NDArray[Any]:
+    taken = np.empty(len(rows), array.dtype)
+    in_shares(lambda at: _take(array, rows[at], taken[at]), len(rows))
+    return taken
 
 
 def _array(column: pl.Series | None) -> NDArray[Any]:
@@ -74,32 +72,13 @@ def _first_rows(column: pl.Series, numbers: NDArray[np.int32]) -> NDArray[np.int
         for chunk in column.get_chunks():  # To join them would copy the column.
             # Among a million texts, two have the same hash in one file of 37 million.
             keys = (chunk if chunk.dtype.is_integer() else chunk.hash()).to_numpy()
-            count = _number(keys.astype(np.uint64), start, count, table, first_rows, numbers)
+            count = _number(
+                np.require(keys, np.uint64, "W"), start, count, table, first_rows, numbers
+            )
             start += len(chunk)
         if count < len(first_rows):
             return first_rows[:count]
         slots *= 8
-
-
-def _sort(users: Ids, items: Ids) -> NDArray[np.int64]:
-    """Sort the numbers by user, then item, then row, and return the rows in that order."""
-    count = len(users.numbers)
-    item_bits, row_bits = len(items.names).bit_length(), count.bit_length()
-    if len(users.names).bit_length() + item_bits + row_bits > _KEY_BITS:
-        rows = np.lexsort((items.numbers, users.numbers))
-        users.numbers[:], items.numbers[:] = users.numbers[rows], items.numbers[rows]
-        return rows
-    # With all three in one number, a plain sort will do: that is many times as quick.
-    keys = np.empty(count, np.int64)
-
-    def packing(rows: slice) -> _Packing:
-        return _Packing(users.numbers[rows], items.numbers[rows], item_bits, row_bits, keys[rows])
-
-    in_shares(lambda rows: _pack(packing(rows), rows.start), count)
-    keys.partition(count // 2)
-    in_parallel(np.ndarray.sort, np.split(keys, [count // 2]))
-    in_shares(lambda rows: _unpack(packing(rows)), count)
-    return keys
 
 
 @kernel
@@ -114,6 +93,7 @@ def _number(
     """Returns how many keys are known by now. It gives up once `first_rows` is full."""
     mask = len(table) - 1
     for position, key in enumerate(keys):
+        prefetch(table, 2 * (np.int64(keys[min(position + _AHEAD, len(keys) - 1)]) & mask), 1)
         slot = np.int64(key) & mask  # Small ids stay close together, and so in the cache.
         while table[slot, 1] and table[slot, 0] != key:
             slot = (slot + (np.int64((key * _GOLDEN_RATIO) >> np.uint64(32)) | 1)) & mask
@@ -128,26 +108,16 @@ def _number(
 
 
 @kernel
+def _take(array: NDArray[Any], rows: NDArray[np.int64], taken: NDArray[Any]) -> None:
+    for at, row in enumerate(rows):
+        prefetch(array, rows[min(at + _AHEAD, len(rows) - 1)], 1)
+        taken[at] = array[row]
+
+
+@kernel
 def _renumber(numbers: NDArray[np.int32], new_numbers: NDArray[np.int32]) -> None:
     for row, number in enumerate(numbers):
         numbers[row] = new_numbers[number]
-
-
-@kernel
-def _pack(packing: _Packing, first_row: int) -> None:
-    users, items, item_bits, row_bits, keys = packing
-    for row in range(len(keys)):
-        keys[row] = (users[row] << item_bits | items[row]) << row_bits | first_row + row
-
-
-@kernel
-def _unpack(packing: _Packing) -> None:
-    """Leaves only the rows in the keys."""
-    users, items, item_bits, row_bits, keys = packing
-    for at, key in enumerate(keys):
-        users[at] = key >> (row_bits + item_bits)
-        items[at] = (key >> row_bits) & ((1 << item_bits) - 1)
-        keys[at] = key & ((1 << row_bits) - 1)
 
 
 @kernel
@@ -156,14 +126,12 @@ def _keep_latest(
     users: NDArray[np.int32],
     items: NDArray[np.int32],
     times: NDArray[np.int64],
-    lengths: NDArray[np.int64],
 ) -> int:
-    """Move the latest of each run of repeats to the front of `rows` and `items`; count them."""
+    """Move the latest of each run of repeats to the front of all three; count them."""
     kept = 0
     for at, row in enumerate(rows):
-        if at == 0 or users[at] != users[at - 1] or items[at] != items[kept - 1]:
-            rows[kept], items[kept] = row, items[at]
-            lengths[users[at]] += 1
+        if at == 0 or users[at] != users[kept - 1] or items[at] != items[kept - 1]:
+            rows[kept], users[kept], items[kept] = row, users[at], items[at]
             kept += 1
         elif not len(times) or times[row] >= times[rows[kept - 1]]:
             rows[kept - 1] = row

@@ -23,11 +23,13 @@ _GENERATOR_OPTIONS = {
 }
 
 
-def load(source: str | Path, columns: str | None = None, *, titles: bool = True) -> Dataset:
+def load(
+    source: str | Path, columns: str | None = None, *, titles: bool = True, times: bool = False
+) -> Dataset:
     """Read a file, a folder, a zip, a data set by name, or `generated:USERS`.
 
     `columns` is "USER,ITEM[,RATING[,TIME]]", by header or by number from 1. Without `titles`, a
-    file of them beside the table is not read.
+    file of them beside the table is not read. Without `times`, they only decide between repeats.
     """
     name = str(source)
     if name.startswith(_GENERATED):
@@ -38,10 +40,10 @@ def load(source: str | Path, columns: str | None = None, *, titles: bool = True)
             f"no ratings at {name!r}: pass a file, a folder, a zip, generated:1000 "
             f"or one of {', '.join(DATA_SETS)}"
         )
-    return _read(path, columns, titles)
+    return _read(path, columns, titles, times)
 
 
-def _read(path: Path, columns: str | None, titles: bool) -> Dataset:
+def _read(path: Path, columns: str | None, titles: bool, times: bool) -> Dataset:
     # Generated data needs no polars, which is slow to import.
     from gossipknn.data.frame import dataset_of
     from gossipknn.data.table import read_table
@@ -49,7 +51,7 @@ def _read(path: Path, columns: str | None, titles: bool) -> Dataset:
     with opened(path) as source:
         file = ratings_file(source)
         try:
-            dataset = dataset_of(read_table(file, columns))
+            dataset = dataset_of(read_table(file, columns), times)
         except InputError as error:
             cause = _ONE_PERSON if not columns and is_personal_export(path) else error
             raise InputError(f"cannot read {file}: {cause}") from error

@@ -4,7 +4,6 @@ import asyncio
 import secrets
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import replace
 
 import numpy as np
 
@@ -149,9 +148,7 @@ def _jobs(
     return [
         Job(
             f"{launch_id}-{first}",
-            replace(
-                ratings.take(range(first, users, count)), timestamps=None
-            ).without_unrated_items(),
+            ratings.take(range(first, users, count)).without_unrated_items(),
             dataset.catalog or None,
             access,
             settings,
