@@ -69,7 +69,7 @@ def _npz(graph: Graph, path: Path) -> None:
 
 
 def _graphml(graph: Graph, path: Path) -> None:
-    """Written as text, since networkx takes a hundred times as long, and a kilobyte an edge."""
+    """Written as text, since networkx takes over fifty times as long."""
     if unfit := next(filter(_NOT_IN_XML.search, graph.ids), None):
         raise InputError(f"GraphML cannot hold the id {unfit!r}: save as .csv, .parquet or .npz")
     ids = pl.Series(map(quoteattr, graph.ids), dtype=pl.String)
