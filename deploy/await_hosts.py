@@ -5,10 +5,10 @@ import sys
 import time
 
 from gossipknn.errors import NetworkError
-from gossipknn.network.client import ANSWER_WAIT_S, Client
-from gossipknn.network.invitation import read_invitation
-from gossipknn.network.loop import run
-from gossipknn.network.questions import HostStatus, Status
+from gossipknn.transport.client import ANSWER_WAIT_S, Client
+from gossipknn.transport.invitation import read_invitation
+from gossipknn.transport.loop import run
+from gossipknn.transport.questions import HostStatus, Status
 
 # A large host takes minutes to read its shard, and longer to settle.
 LONGEST_SILENCE_S, LONGEST_SEARCH_S = 300, 3_600

@@ -14,9 +14,9 @@ from deploy.fleet import Fleet
 from deploy.inventory import Inventory, Machine, read_inventory
 from deploy.plan import OPERATOR, Plan, Release
 from deploy.release import PLATFORM_QUERY, Platform, libraries, wheel
+from gossipknn.broker.roster import NetworkFolder, write_private
 from gossipknn.cli.output import notice, print_table, say
 from gossipknn.errors import InputError, NetworkError
-from gossipknn.network.roster import NetworkFolder, write_private
 
 app = typer.Typer(
     help="Deploy a network across machines, over SSH.",

@@ -12,7 +12,7 @@ from msgspec import Meta
 from gossipknn.core.addresses import DEFAULT_NETWORK, is_host_name
 from gossipknn.data.files import small_text_in
 from gossipknn.errors import InputError
-from gossipknn.network.access import Endpoint
+from gossipknn.transport.access import Endpoint
 
 MAX_HOSTS_PER_MACHINE = 256
 NATS_CLUSTER_SIZE = 3  # The fewest that can lose one and still have a majority.

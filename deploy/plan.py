@@ -1,6 +1,6 @@
 """All that the machines should have, worked out on the operator's machine."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +9,7 @@ from deploy.inventory import Inventory
 from deploy.release import Platform, digest_of, libraries, wheel
 from deploy.services import DIALECT, PREFIX, TEMPLATES, Service
 from deploy.shards import shard_files
+from gossipknn.broker.roster import NetworkFolder
 from gossipknn.core.addresses import is_topic_level
 from gossipknn.core.settings import Settings
 from gossipknn.data.dataset import Dataset
@@ -16,8 +17,7 @@ from gossipknn.data.load import load
 from gossipknn.data.title_files import catalog_text
 from gossipknn.data.titles import item_naming
 from gossipknn.errors import InputError
-from gossipknn.network.roster import NetworkFolder
-from gossipknn.operating import table
+from gossipknn.node.table import applying as table
 
 OPERATOR = "operator"
 HOST_USER, BROKER_USER = "gossipknn", "gossipknn-broker"
@@ -83,7 +83,7 @@ class Plan:
         before = dict(roster.passwords)
         roster.network, roster.hosted = inventory.network, not inventory.broker_machines
         roster.trusted = Path(inventory.broker_ca).read_text() if inventory.broker_ca else None
-        roster.settings = asdict(self.settings)
+        roster.settings = self.settings.record()
         kept = {*inventory.hosts} if renew_operator else {*inventory.hosts, OPERATOR}
         roster.revoke(before.keys() - kept)
         roster.invite(inventory.hosts)

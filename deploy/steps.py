@@ -26,12 +26,12 @@ from deploy.plan import (
 from deploy.release import libraries, wheel
 from deploy.remote import Commands, Services
 from deploy.services import DIALECT, Service
-from gossipknn.core.host import SETTLED_SHARE
+from gossipknn.core.host.host import SETTLED_SHARE
 
 LAUNCHER = "/usr/local/bin/gossipknn"
 MARK = f"{SECRETS}/deployment"  # Says whose machine it is, so that no other takes it over.
 _WARM_UP = (
-    "import sys, gossipknn.cli.app, gossipknn.operating.serving;"
+    "import sys, gossipknn.cli.app, gossipknn.node.table.serving;"
     " from gossipknn.node.warming import warm_up; from gossipknn.data.load import load;"
     " warm_up(); load(sys.argv[1])"
 )

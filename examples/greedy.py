@@ -6,7 +6,7 @@ from matplotlib.collections import LineCollection
 
 from examples.showing import Array, Result, command_line, panels, show
 from gossipknn import Graph, knn_graph
-from gossipknn.core.settings import Explore, Metric, Protocol, Settings
+from gossipknn.core.settings import Explore, Settings
 from gossipknn.graph.matrix import ratings_from_matrix
 from gossipknn.simulation.run import Run
 
@@ -34,7 +34,7 @@ def run(count: int = 300) -> Result:
 
     table = []
     for (way, explore), style in zip(WAYS.items(), ("k-", "k--"), strict=True):
-        settings = Settings(k=K, metric=Metric.EUCLIDEAN, protocol=Protocol.GREEDY, explore=explore)
+        settings = Settings(k=K, metric="euclidean", protocol="greedy", explore=explore)
         gossip = Run(ratings_from_matrix(points), settings)
         numbers = range(1, ROUNDS_DRAWN[-1] + 1)
         recalls = []

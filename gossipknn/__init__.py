@@ -13,11 +13,11 @@ if TYPE_CHECKING:
     from gossipknn.learn.condensing import Condenser as Condenser
     from gossipknn.learn.condensing import condense as condense
     from gossipknn.learn.transformer import NeighborTransformer as NeighborTransformer
-    from gossipknn.network.client import Client as Client
+    from gossipknn.transport.client import Client as Client
 
 # Each name is imported at its first use, so that `import gossipknn` loads neither numpy nor numba.
 _HOMES = {
-    "Client": "gossipknn.network.client",
+    "Client": "gossipknn.transport.client",
     "Graph": "gossipknn.graph.graph",
     "InputError": "gossipknn.errors",
     "NetworkError": "gossipknn.errors",

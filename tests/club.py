@@ -6,12 +6,12 @@ from contextlib import asynccontextmanager
 
 from conftest import eventually
 
-from gossipknn.network.access import Access
 from gossipknn.personal import membership
 from gossipknn.personal.collection import Collection
 from gossipknn.personal.export import Export
 from gossipknn.personal.member import Member
 from gossipknn.personal.state import claim, opened_state, state_path
+from gossipknn.transport.access import Access
 
 COMMON = {"Heat (1995)": 4, "Alien (1979)": 5, "Up (2009)": 3.5}
 

@@ -10,10 +10,10 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from gossipknn.broker.server import free_port
 from gossipknn.core.settings import Settings
-from gossipknn.network.access import Access
-from gossipknn.network.broker import free_port
 from gossipknn.node.node import Node
+from gossipknn.transport.access import Access
 
 GOSSIPKNN = [sys.executable, "-m", "gossipknn"]
 PATIENCE_S = 120  # Only so that a fault ends in a failure rather than a hang.

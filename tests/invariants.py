@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from gossipknn.core.settings import Metric
 from gossipknn.simulation.network import MOST_ROUNDS_LATE
 
 # Rounds that a peer may keep listing one that has left: enough to ping a whole list, twice over.
@@ -15,15 +14,15 @@ CLOSE_LOOK_EVERY = 12
 
 def plain_similarity(a, b, metric):
     """Of two `{item: rating}` profiles, straight from the definitions."""
-    if metric is Metric.JACCARD:
+    if metric == "jaccard":
         return len(a.keys() & b.keys()) / max(len(a.keys() | b.keys()), 1)
-    if metric is Metric.CENTERED:
+    if metric == "centered":
         a, b = (_centered(profile) for profile in (a, b))
-    if metric in (Metric.COSINE, Metric.CENTERED):
+    if metric in ("cosine", "centered"):
         norms = sum(x * x for x in a.values()) * sum(x * x for x in b.values())
         return sum(a[item] * b[item] for item in a.keys() & b.keys()) / norms**0.5 if norms else 0
     gaps = [abs(a.get(item, 0) - b.get(item, 0)) for item in a.keys() | b.keys()]
-    return 1 / (1 + (sum(gaps) if metric is Metric.MANHATTAN else sum(g * g for g in gaps) ** 0.5))
+    return 1 / (1 + (sum(gaps) if metric == "manhattan" else sum(g * g for g in gaps) ** 0.5))
 
 
 def _centered(profile):
@@ -45,11 +44,11 @@ class Watch:
 
     def step(self, rounds=1):
         for _ in range(rounds):
-            ticks = [host.swarm.round for host in self.run.hosts]
+            ticks = [host.round for host in self.run.hosts]
             now = self.run.step()
             living = self._note_the_living()
             for host, before in zip(self.run.hosts, ticks, strict=True):
-                self._check_lists(host.neighbor_lists(), living, host.swarm.round - before)
+                self._check_lists(host.neighbor_lists(), living, host.round - before)
                 for name in host.peers()[now.round % CLOSE_LOOK_EVERY :: CLOSE_LOOK_EVERY]:
                     self._check_held(host.neighborhood(name), now.round)
                 assert not host.refused, "a host refused an honest envelope"

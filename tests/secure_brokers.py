@@ -5,8 +5,8 @@ import getpass
 from conftest import GOSSIPKNN, BrokerProgram, system_program
 
 from deploy.rehearsal.loopback import broker_config, nats_configs
-from gossipknn.network.access import LOOPBACK
-from gossipknn.network.roster import NetworkFolder, Roster
+from gossipknn.broker.roster import NetworkFolder, Roster
+from gossipknn.transport.access import LOOPBACK
 
 
 def new_network(path, members, ports, operators=()):

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 import zstandard
 
-from gossipknn.core import limits, wire
-from gossipknn.core.host import Host
-from gossipknn.core.messages import ASK, GOODBYE, REPLY, WANTS_LEADS, Envelope
+from gossipknn.core import limits
+from gossipknn.core.host.host import Host
 from gossipknn.core.ratings import Ratings
-from gossipknn.core.settings import Metric, Settings
+from gossipknn.core.settings import Settings
+from gossipknn.core.wire import envelopes as wire
+from gossipknn.core.wire.messages import ASK, GOODBYE, REPLY, WANTS_LEADS, Envelope
 from gossipknn.data.generate import generate
 from gossipknn.errors import InputError
 from gossipknn.simulation.run import simulate
@@ -68,7 +69,7 @@ def test_mutated_envelopes_leave_a_host_whole(seed):
         (forged(ASK, {"x" * 600: 1}), "too large"),
         (forged(ASK, dict.fromkeys(map(str, range(100_001)), 1)), "too large"),
         (
-            forged(ASK, {}, fingerprint=Settings(metric=Metric.JACCARD).fingerprint),
+            forged(ASK, {}, fingerprint=Settings(metric="jaccard").fingerprint),
             "other settings",
         ),
         (Envelope("evil", "host-0", b"\2abc"), "other version"),

@@ -8,11 +8,11 @@ import pytest
 from deploy.inventory import read_inventory
 from deploy.plan import Plan
 from deploy.shards import owners_of
+from gossipknn.broker.roster import NetworkFolder
 from gossipknn.data.load import load
 from gossipknn.data.titles import item_naming
 from gossipknn.errors import InputError
-from gossipknn.network.invitation import read_invitation
-from gossipknn.network.roster import NetworkFolder
+from gossipknn.transport.invitation import read_invitation
 
 ROOT = Path(__file__).parents[1]
 MACHINES = '[machines]\na = "me@192.0.2.1:2222"\nb = "192.0.2.2"\n'

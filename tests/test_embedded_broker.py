@@ -7,11 +7,11 @@ from contextlib import asynccontextmanager
 import pytest
 from conftest import eventually
 
+from gossipknn.broker import relay as relaying
+from gossipknn.broker.relay import Relay
+from gossipknn.broker.roster import Roster
 from gossipknn.core.limits import MAX_ENVELOPE_BYTES
-from gossipknn.network import relay as relaying
-from gossipknn.network.client import Client
-from gossipknn.network.relay import Relay
-from gossipknn.network.roster import Roster
+from gossipknn.transport.client import Client
 
 ACCEPTED, PING, PONG = b"\x20\x02\x00\x00", b"\xc0\x00", b"\xd0\x00"
 

@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from gossipknn.core import kernel
+from gossipknn.compute import compiling as kernel
 from gossipknn.core.ratings import Ratings
-from gossipknn.core.settings import Metric
+from gossipknn.core.settings import METRICS
 from gossipknn.data.generate import generate
 from gossipknn.data.load import load
 from gossipknn.graph import best, dense, exact, recall
@@ -21,18 +21,18 @@ from gossipknn.graph.matrix import matrix_graph, search
 from gossipknn.graph.recall import Truth
 
 CASES = Path(__file__).parent / "cases"
-every_metric = pytest.mark.parametrize("metric", Metric)
+every_metric = pytest.mark.parametrize("metric", METRICS)
 
 
 def brute_force(values, rated, metric):
     """The similarity of every pair, straight from the definitions."""
     values = values.astype(np.float64)
-    if metric in (Metric.EUCLIDEAN, Metric.MANHATTAN):
-        order = 2 if metric == Metric.EUCLIDEAN else 1
+    if metric in ("euclidean", "manhattan"):
+        order = 2 if metric == "euclidean" else 1
         return 1 / (1 + np.array([np.linalg.norm(values - row, order, axis=1) for row in values]))
-    if metric == Metric.JACCARD:
+    if metric == "jaccard":
         return np.array([(rated & row).sum(1) / (rated | row).sum(1).clip(1) for row in rated])
-    if metric == Metric.CENTERED:
+    if metric == "centered":
         values = rated * (values - (values.sum(1) / rated.sum(1).clip(1))[:, None])
     lengths = np.linalg.norm(values, axis=1, keepdims=True)
     units = values / np.where(lengths > 0, lengths, 1)
@@ -113,14 +113,14 @@ def test_order_of_rows_tiles_and_threads_change_nothing(monkeypatch, metric):
 
 
 def test_identical_users_choose_the_ids_that_sort_first():
-    graph = exact_graph(load(CASES / "identical-users.csv").ratings, 2, Metric.COSINE)
+    graph = exact_graph(load(CASES / "identical-users.csv").ratings, 2, "cosine")
     assert graph.indices.tolist() == [[1, 2], [0, 2], [0, 1], [0, 1], [0, 1]]
     assert (graph.similarities == 1).all()
 
 
 def test_a_few_rows_get_what_the_whole_search_gives_them():
     ratings, rows = generate(500, seed=2).ratings, np.array([499, 3, 250])
-    whole, few = exact_graph(ratings, 9, Metric.COSINE), nearest(ratings, rows, 9, Metric.COSINE)
+    whole, few = exact_graph(ratings, 9, "cosine"), nearest(ratings, rows, 9, "cosine")
     assert (few.indices == whole.indices[rows]).all()
 
 
@@ -139,7 +139,7 @@ def test_unseen_rows_find_their_nearest(monkeypatch, metric, form, unlike):
     assert (found.indices >= 0).all() or not unlike
 
 
-@pytest.mark.parametrize("metric", [Metric.EUCLIDEAN, Metric.MANHATTAN])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
 @pytest.mark.parametrize(
     ("form", "scale", "apart"),
     [
@@ -160,7 +160,7 @@ def test_neighbors_do_not_depend_on_scale_or_on_far_clusters(metric, form, scale
 
 def test_recall_accepts_a_tie_but_no_repeat_self_or_stranger():
     twins = {name: {"a": 1} for name in "pqrs"}
-    truth = Truth(Ratings.from_profiles({**twins, "z": {"b": 1}}), 2, Metric.COSINE)
+    truth = Truth(Ratings.from_profiles({**twins, "z": {"b": 1}}), 2, "cosine")
     held = np.array([[3, 2], [3, 3], [2, 4], [-1, -1], [0, 1]], np.int32)
     assert truth.hits(held).tolist() == [2, 1, 0, 0, 0]
     assert truth.recall(held) == 3 / 8
@@ -171,8 +171,8 @@ def test_recall_of_many_peers_is_sampled(monkeypatch):
     monkeypatch.setattr(recall, "SAMPLED_PEERS", 50)
     ratings = generate(200).ratings
     truth, indices = (
-        Truth(ratings, 6, Metric.COSINE),
-        exact_graph(ratings, 6, Metric.COSINE).indices,
+        Truth(ratings, 6, "cosine"),
+        exact_graph(ratings, 6, "cosine").indices,
     )
     assert (truth.sampled, len(truth.rows), truth.recall(indices)) == (True, 50, 1)
     indices[:, 3:] = -1

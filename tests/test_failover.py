@@ -8,12 +8,12 @@ import pytest
 from conftest import eventually, running_node
 from secure_brokers import nats_cluster, new_network
 
+from gossipknn.broker.server import free_port
 from gossipknn.core.ratings import Ratings
 from gossipknn.errors import NetworkError
-from gossipknn.network.broker import free_port
-from gossipknn.network.client import Client
-from gossipknn.network.connection import KEEP_ALIVE_S, Connection
-from gossipknn.network.invitation import read_invitation
+from gossipknn.transport.client import Client
+from gossipknn.transport.connection import KEEP_ALIVE_S, Connection
+from gossipknn.transport.invitation import read_invitation
 
 
 async def await_broker(access):
@@ -48,7 +48,7 @@ async def test_a_host_moves_to_another_node_and_gossip_goes_on(tmp_path, monkeyp
 
 
 async def test_a_broker_that_does_not_answer_is_hung_up_on(monkeypatch):
-    monkeypatch.setattr("gossipknn.network.connection.CONNECT_TIMEOUT_S", 0.2)
+    monkeypatch.setattr("gossipknn.transport.connection.CONNECT_TIMEOUT_S", 0.2)
     hung_up = asyncio.Event()
 
     async def say_nothing(reader, writer):

@@ -7,12 +7,12 @@ import aiohttp
 import pytest
 from conftest import eventually, running_node
 
+from gossipknn.admin import finding
+from gossipknn.admin.gateway import gateway
 from gossipknn.core.ratings import Ratings
 from gossipknn.errors import InputError
-from gossipknn.network.access import Access
-from gossipknn.network.listening import Address
-from gossipknn.operating import finding
-from gossipknn.operating.gateway import gateway
+from gossipknn.transport.access import Access
+from gossipknn.transport.http import Address
 
 ODD = "a/b ?#%<é>{}"
 LEFT = Ratings.from_profiles({"ann": {"a": 5, "b": 4}, ODD: {"a": 4, "b": 4, "d": 5}})

@@ -12,7 +12,7 @@ import pytest
 from invariants import Watch
 
 from gossipknn.core.ratings import Ratings
-from gossipknn.core.settings import Metric, Protocol, Settings
+from gossipknn.core.settings import METRICS, Settings
 from gossipknn.data.generate import generate
 from gossipknn.data.load import load
 from gossipknn.graph.matrix import ratings_from_matrix
@@ -37,7 +37,7 @@ def gossiped(case, **settings):
     return lists_of(simulate(load(CASES / case).ratings, Settings(**settings), hosts=2))
 
 
-@pytest.mark.parametrize("metric", Metric)
+@pytest.mark.parametrize("metric", METRICS)
 def test_every_measure_converges(ratings, metric):
     run = simulate(ratings, replace(SETTINGS, metric=metric), rounds=15)
     assert run.rounds[-1].recall >= 0.97
@@ -46,12 +46,12 @@ def test_every_measure_converges(ratings, metric):
 def test_greedy_converges_too_but_sends_far_more(ratings):
     ours, textbook = (
         first_lasting(simulate(ratings, Settings(k=20, protocol=protocol)).rounds, 0.85)
-        for protocol in (Protocol.ASK, Protocol.GREEDY)
+        for protocol in ("ask", "greedy")
     )
     assert ours.ratings < textbook.ratings / 2
 
 
-@pytest.mark.parametrize("settings", [{"protocol": Protocol.GREEDY}, {"visitors": 0}, {"k": 1}])
+@pytest.mark.parametrize("settings", [{"protocol": "greedy"}, {"visitors": 0}, {"k": 1}])
 def test_unusual_settings_keep_the_invariants(settings):
     run = Run(generate(100).ratings, replace(SETTINGS, **settings), hosts=3)
     assert Watch(run).step(15).recall >= 0.9
@@ -134,7 +134,7 @@ def test_unrelated_and_all_zero_profiles_have_no_neighbors():
     lists = gossiped("constant-and-empty-users.csv")
     assert lists["bob"] == {"ann": 0.9945, "flat": 0.9058}
     assert lists["zero"] == lists["loner"] == {}
-    centered = gossiped("constant-and-empty-users.csv", metric=Metric.CENTERED)
+    centered = gossiped("constant-and-empty-users.csv", metric="centered")
     assert {user: found for user, found in centered.items() if found} == {
         "ann": {"bob": 0.982},
         "bob": {"ann": 0.982},
@@ -168,7 +168,7 @@ def test_a_lone_user_settles_with_no_neighbors():
     assert (last.recall, last.settled) == (1, 1)
 
 
-@pytest.mark.parametrize("metric", Metric)
+@pytest.mark.parametrize("metric", METRICS)
 def test_empty_profiles_and_negative_ratings_are_harmless(metric):
     profiles = {"ann": {"a": 2, "b": -1}, "bob": {"a": 1, "b": -3}, "cat": {"a": -2}}
     ratings = Ratings.from_profiles(profiles | {"none": {}, "nothing": {}})

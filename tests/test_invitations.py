@@ -10,12 +10,12 @@ from club import COMMON, write_catalog, write_export
 from conftest import is_listening, run_command, wait_until
 from secure_brokers import new_network
 
+from gossipknn.broker.roster import NetworkFolder
+from gossipknn.broker.server import free_port
 from gossipknn.cli.broker import _url_of
 from gossipknn.cli.reaching import access_from, example_query
 from gossipknn.errors import InputError
-from gossipknn.network.broker import free_port
-from gossipknn.network.invitation import read_invitation
-from gossipknn.network.roster import NetworkFolder
+from gossipknn.transport.invitation import read_invitation
 
 
 @pytest.fixture

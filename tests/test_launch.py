@@ -13,9 +13,9 @@ import pytest
 from conftest import run_command, wait_until
 
 import gossipknn
+from gossipknn.broker.server import free_port
 from gossipknn.core.settings import Settings
 from gossipknn.data.generate import generate
-from gossipknn.network.broker import free_port
 from gossipknn.simulation.run import simulate
 
 ROOT = Path(__file__).parent.parent

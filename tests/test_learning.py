@@ -20,7 +20,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gossipknn
 from gossipknn import Condenser, InputError, NeighborClassifier, NeighborTransformer, condense
-from gossipknn.core.settings import Metric
+from gossipknn.core.settings import METRICS
 
 X, Y = make_classification(
     400, 12, n_informative=6, n_classes=4, weights=[0.55, 0.25, 0.15], random_state=0
@@ -108,7 +108,7 @@ def ratings(seed, count=400):
 
 @DENSE_AND_SPARSE
 @pytest.mark.parametrize("k", [1, 4, 250])
-@pytest.mark.parametrize("metric", [str(metric) for metric in Metric])
+@pytest.mark.parametrize("metric", [str(metric) for metric in METRICS])
 def test_predictions_equal_scikit_learns_apart_from_ties(metric, k, form):
     rows, labels = ratings(k)
     apart = distances(rows, metric)[:, SEEN]
@@ -154,7 +154,7 @@ def test_a_k_above_the_number_of_rows_takes_them_all():
 
 
 @DENSE_AND_SPARSE
-@pytest.mark.parametrize("metric", list(Metric))
+@pytest.mark.parametrize("metric", list(METRICS))
 def test_empty_rows_still_have_neighbors(metric, form):
     rows = form(np.array([[0, 0, 0], [1, 2, 0], [0, 0, 0], [0, 0, 3.0]]))
     graph = NeighborTransformer(n_neighbors=3, metric=metric).fit_transform(rows)
@@ -163,7 +163,7 @@ def test_empty_rows_still_have_neighbors(metric, form):
 
 
 @DENSE_AND_SPARSE
-@pytest.mark.parametrize("metric", list(Metric))
+@pytest.mark.parametrize("metric", list(METRICS))
 def test_prototypes_classify_the_training_set_the_same_way(metric, form):
     rows, labels = ratings(0, 700)
     prototypes, their_labels = condense(form(rows), labels, metric=metric)

@@ -9,15 +9,15 @@ import pytest
 import zstandard
 from conftest import eventually, running_node
 
+from gossipknn.broker.server import free_port
 from gossipknn.core import limits
 from gossipknn.core.ratings import Ratings
 from gossipknn.data.catalog import Film
 from gossipknn.data.generate import generate
 from gossipknn.errors import InputError, NetworkError, UnknownPeer
-from gossipknn.network.access import Access
-from gossipknn.network.broker import free_port
-from gossipknn.network.client import Client
 from gossipknn.node import inbox
+from gossipknn.transport.access import Access
+from gossipknn.transport.client import Client
 
 ANN = Ratings.from_profiles({"ann": {"heat": 5, "up": 4}})
 BOB = Ratings.from_profiles({"bob": {"heat": 5, "up": 4, "jaws": 5}})

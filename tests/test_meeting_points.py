@@ -5,7 +5,7 @@ from itertools import permutations
 import pytest
 
 from gossipknn.core.addresses import JOIN_CHANNEL, host_in
-from gossipknn.core.host import Host
+from gossipknn.core.host.host import Host
 from gossipknn.core.settings import Settings
 from gossipknn.data.generate import generate
 

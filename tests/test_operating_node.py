@@ -11,12 +11,12 @@ from conftest import eventually, running_node
 from prometheus_client.parser import text_string_to_metric_families
 from typer.main import get_command
 
+from gossipknn.broker.server import free_port
 from gossipknn.cli.app import app
 from gossipknn.core.ratings import Ratings
 from gossipknn.errors import InputError
-from gossipknn.network.broker import free_port
-from gossipknn.network.client import Client
-from gossipknn.operating.logs import JsonLines, TextLines
+from gossipknn.node.logs import JsonLines, TextLines
+from gossipknn.transport.client import Client
 
 ANN = Ratings.from_profiles({"ann": {"a": 5, "b": 4}})
 
@@ -81,8 +81,8 @@ async def test_gossip_of_another_version_is_reported_once(mosquitto, caplog):
         for count in 1, 2:
             other.connection.send("h", b"\xff from a later release")
             await eventually(lambda count=count: node.driver.dropped["other version"] == count)
-            seen_in = node.host.swarm.round
-            await eventually(lambda seen_in=seen_in: node.host.swarm.round > seen_in + 1)
+            seen_in = node.host.round
+            await eventually(lambda seen_in=seen_in: node.host.round > seen_in + 1)
     assert sum("another version" in message for message in caplog.messages) == 1
 
 

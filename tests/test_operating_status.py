@@ -10,20 +10,20 @@ import numpy as np
 import pytest
 from conftest import eventually, run_command, running_node
 
+from gossipknn.admin import census
+from gossipknn.admin.exporting import export
+from gossipknn.admin.overview import overview
 from gossipknn.core.addresses import name_in
 from gossipknn.core.ratings import Ratings
-from gossipknn.core.settings import Metric, Settings
+from gossipknn.core.settings import Settings
 from gossipknn.data.generate import generate
 from gossipknn.errors import InputError, NetworkError
 from gossipknn.graph.recall import Truth
-from gossipknn.network import client, paging
-from gossipknn.network.access import Access
-from gossipknn.network.client import Client
 from gossipknn.node.node import Node
 from gossipknn.node.sharding import shard_of
-from gossipknn.operating import census
-from gossipknn.operating.exporting import export
-from gossipknn.operating.overview import overview
+from gossipknn.transport import client, paging
+from gossipknn.transport.access import Access
+from gossipknn.transport.client import Client
 
 K = 10
 RATINGS = generate(600, seed=3).ratings
@@ -31,7 +31,7 @@ TWINS = Ratings.from_profiles({f"u{at:02}": {"a": 5, "b": at % 2} for at in rang
 
 
 @asynccontextmanager
-async def paused_network(url, ratings, rounds, metric=Metric.COSINE):
+async def paused_network(url, ratings, rounds, metric="cosine"):
     """Three hosts that gossip for some rounds, and then only answer."""
     settings = Settings(k=K, metric=metric)
     nodes = [Node(f"h{at}", Access((url,)), settings) for at in range(3)]
@@ -40,7 +40,7 @@ async def paused_network(url, ratings, rounds, metric=Metric.COSINE):
         for at, node in enumerate(nodes):
 
             async def wait_at_the_end(node=node):
-                if node.host.swarm.round == rounds:
+                if node.host.round == rounds:
                     await finished.wait()
 
             node.after_round.append(wait_at_the_end)
@@ -66,7 +66,7 @@ def lists_of(nodes):
     return found
 
 
-def true_recall(nodes, ratings, metric=Metric.COSINE):
+def true_recall(nodes, ratings, metric="cosine"):
     lists = lists_of(nodes)
     living = ratings.take([row for row, user in enumerate(ratings.users) if user in lists])
     rows = {user: row for row, user in enumerate(living.users)}
@@ -83,7 +83,7 @@ def impatient(monkeypatch):
 
 @pytest.mark.parametrize(
     ("ratings", "rounds", "metric"),
-    [(RATINGS, 5, Metric.COSINE), (RATINGS, 12, Metric.EUCLIDEAN), (TWINS, 8, Metric.COSINE)],
+    [(RATINGS, 5, "cosine"), (RATINGS, 12, "euclidean"), (TWINS, 8, "cosine")],
     ids=["midway", "late", "ties"],
 )
 async def test_recall_is_estimated_closely_and_is_exact_from_every_peer(
@@ -165,7 +165,7 @@ def test_hosts_with_other_metrics_are_not_mixed():
 
     assert census.shared_settings([status_of("a", k=5), status_of("b", k=9)]).k == 9
     with pytest.raises(InputError, match="a and b differ in their metric"):
-        census.shared_settings([status_of("a"), status_of("b", metric=Metric.JACCARD)])
+        census.shared_settings([status_of("a"), status_of("b", metric="jaccard")])
 
 
 async def test_an_empty_network_is_an_error(mosquitto, monkeypatch):

@@ -10,9 +10,9 @@ import pytest
 from conftest import eventually, running_node
 
 from gossipknn.errors import InputError
-from gossipknn.operating import following
-from gossipknn.operating.following import Follower
-from gossipknn.operating.table import apply
+from gossipknn.node.table import following
+from gossipknn.node.table.applying import apply
+from gossipknn.node.table.following import Follower
 
 HEADER = "user,item,rating\n"
 USERS = [f"u{at:02}" for at in range(40)]

@@ -11,13 +11,13 @@ from conftest import GOSSIPKNN, eventually, run_command
 from gossipknn.core.settings import Settings
 from gossipknn.data.catalog import Film
 from gossipknn.errors import InputError, NetworkError
-from gossipknn.network.access import Access
-from gossipknn.network.client import Client
-from gossipknn.network.questions import Titles
 from gossipknn.personal import membership
 from gossipknn.personal.collection import Collection
 from gossipknn.personal.state import opened_state, state_path
 from gossipknn.recommend.recommender import recommend
+from gossipknn.transport.access import Access
+from gossipknn.transport.client import Client
+from gossipknn.transport.questions import Titles
 from simulator.benchmarks.club import kill_repeatedly
 
 BOBS = {**COMMON, "Jaws (1975)": 5, "Fargo (1996)": 4.5}
@@ -146,7 +146,7 @@ async def test_a_newcomer_is_told_what_to_do_about_the_catalog(mosquitto, tmp_pa
     access = Access((mosquitto.url,))
     with opened_state(tmp_path / "new.sqlite") as state:
         async with running_member("ann", mosquitto.url, tmp_path, COMMON) as ann:
-            await eventually(lambda: "meet-0" in ann.host.channels and ann.host.swarm.round > 5)
+            await eventually(lambda: "meet-0" in ann.host.channels and ann.host.round > 5)
             with pytest.raises(InputError, match="leave out --catalog"):
                 await membership.settings_for(state, access, "1234abcd", {})
         membership.join(state, "new", access, Settings(k=7, naming="1234abcd"))

@@ -13,7 +13,7 @@ import pytest
 from club import COMMON, write_catalog, write_export
 
 from gossipknn.core.ratings import Ratings
-from gossipknn.core.settings import Metric, Settings
+from gossipknn.core.settings import METRICS, Settings
 from gossipknn.data.catalog import Film
 from gossipknn.data.personal import read_personal
 from gossipknn.errors import InputError
@@ -203,7 +203,7 @@ def test_the_archive_keeps_the_most_similar_for_30_days(collection):
     assert b"a/old" not in state.path.read_bytes()
 
 
-@pytest.mark.parametrize("metric", Metric)
+@pytest.mark.parametrize("metric", METRICS)
 def test_a_members_view_has_the_exact_neighbors(metric):
     dice, settings = random.Random(0), Settings(k=5, metric=metric)
     profiles = {

@@ -18,7 +18,7 @@ from sklearn.neighbors import kneighbors_graph
 
 import gossipknn
 from gossipknn import Graph, InputError, knn_graph
-from gossipknn.core.settings import Metric
+from gossipknn.core.settings import METRICS
 
 CASES = Path(__file__).parent / "cases"
 PAGE = Path(__file__).parents[1] / "docs" / "python.md"
@@ -32,7 +32,7 @@ BLOBS, BLOB_OF = make_blobs(150, 8, random_state=0)
 def test_every_sparse_format_gives_the_graph_of_the_dense_array(format, kind):
     options = {"blocksize": (2, 2)} if format == "bsr" else {}
     matrix = getattr(sparse, f"{format}_{kind}")(STARS, **options)
-    for metric in Metric:
+    for metric in METRICS:
         graph, wanted = knn_graph(matrix, 5, metric), knn_graph(STARS, 5, metric)
         assert (graph.indices == wanted.indices).all()
         np.testing.assert_allclose(graph.similarities, wanted.similarities, atol=1e-6)
@@ -127,7 +127,7 @@ def test_gossip_finds_nearly_the_exact_graph():
 
 def test_recall_goes_by_id_and_accepts_ties():
     def graph(ids, indices, similarities):
-        return Graph(ids, np.int32(indices), np.float32(similarities), Metric.COSINE)
+        return Graph(ids, np.int32(indices), np.float32(similarities), "cosine")
 
     true = graph(
         "abcd", [[1, 2], [0, -1], [0, -1], [0, -1]], [[0.9, 0.5], [0.9, 0], *[[0.5, 0]] * 2]

@@ -9,7 +9,7 @@ import random
 import pytest
 from invariants import Watch
 
-from gossipknn.core.settings import Metric, Settings
+from gossipknn.core.settings import METRICS, Settings
 from gossipknn.data.generate import generate
 from gossipknn.simulation.run import Run
 from gossipknn.simulation.scenario import Event, Fault, Scenario
@@ -30,7 +30,7 @@ def test_the_graph_heals_after_any_mix_of_faults(seed):
     dice = random.Random(seed)
     events = tuple(random_event(dice) for _ in range(dice.randint(2, 8)))
     scenario = Scenario(absent=dice.choice([0, 0.5]), events=events)
-    settings = Settings(k=dice.randint(3, 12), metric=dice.choice(list(Metric)), visitors=16)
+    settings = Settings(k=dice.randint(3, 12), metric=dice.choice(list(METRICS)), visitors=16)
     ratings = generate(dice.randint(40, 150), ratings_per_user=15, seed=seed).ratings
     watch = Watch(Run(ratings, settings, seed=seed, hosts=dice.randint(2, 4), scenario=scenario))
 

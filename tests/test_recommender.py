@@ -13,7 +13,7 @@ from plain_vote import weighted_vote
 
 from gossipknn.core.neighborhood import Neighborhood
 from gossipknn.core.ratings import Ratings
-from gossipknn.core.settings import Metric, Settings
+from gossipknn.core.settings import METRICS, Settings
 from gossipknn.data.catalog import Film
 from gossipknn.data.generate import generate
 from gossipknn.data.load import load
@@ -90,7 +90,7 @@ def test_what_neighbors_disliked_is_left_out_though_visitors_love_it():
 
 
 @pytest.mark.parametrize("user", ["new", "odd"])
-@pytest.mark.parametrize("metric", Metric)
+@pytest.mark.parametrize("metric", METRICS)
 def test_with_no_ratings_or_no_overlap_one_gets_what_is_popular(user, metric):
     films = recommend(held_by(user, metric=metric), {}, 100)
     assert {film.source for film in films} == {"popular"}
@@ -210,7 +210,7 @@ PROFILE = st.dictionaries(st.sampled_from("abcdefgh"), st.sampled_from([1, 2, 3,
 
 
 @settings(derandomize=True, deadline=None, max_examples=150)
-@given(st.lists(PROFILE, min_size=1, max_size=7), st.sampled_from(Metric), st.integers(1, 4))
+@given(st.lists(PROFILE, min_size=1, max_size=7), st.sampled_from(METRICS), st.integers(1, 4))
 def test_any_list_is_new_ordered_not_disliked_and_agrees_with_predict(profiles, metric, k):
     users = {str(number): profile for number, profile in enumerate(profiles)}
     held = held_by("0", users | {"ends": {"low": 1, "high": 5}}, metric=metric, k=k, visitors=9)

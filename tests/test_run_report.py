@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from conftest import system_program
 
-from gossipknn.core.settings import Metric, Protocol, Settings
+from gossipknn.core.settings import PROTOCOLS, Settings
 from gossipknn.data.generate import generate
 from gossipknn.graph.exact import exact_graph
 from gossipknn.simulation.experiment import Experiment
@@ -25,7 +25,7 @@ def test_a_browser_shows_the_plots_and_keeps_text_as_text(tmp_path):
     scenario = Scenario(MARKUP, rounds=30, events=(Event(Fault.CRASH, 0.4, at=12),))
     first, *others = (
         simulate(dataset.ratings, Settings(k=5, protocol=protocol), seed=seed, scenario=scenario)
-        for protocol in Protocol
+        for protocol in PROTOCOLS
         for seed in range(2)
     )
     experiment = Experiment(dataset, first)
@@ -53,7 +53,7 @@ def test_a_graph_with_no_links_or_no_peers_still_has_a_report(tmp_path, users, s
 
 
 def test_health_agrees_with_networkx_on_the_whole_graph():
-    graph = exact_graph(generate(200, items=900, ratings_per_user=2).ratings, 4, Metric.COSINE)
+    graph = exact_graph(generate(200, items=900, ratings_per_user=2).ratings, 4, "cosine")
     health, whole = health_of(links_of(graph, np.ones(200, bool))), graph.to_networkx()
     sizes = [len(component) for component in nx.weakly_connected_components(whole)]
     lists = [whole.subgraph(whole[id]).to_undirected() for id in whole if len(whole[id]) > 1]
@@ -65,7 +65,7 @@ def test_health_agrees_with_networkx_on_the_whole_graph():
 
 
 def test_the_map_of_a_large_graph_is_small_and_stands_for_everyone():
-    graph = exact_graph(generate(2000).ratings, 10, Metric.COSINE)
+    graph = exact_graph(generate(2000).ratings, 10, "cosine")
     drawn = map_of(links_of(graph, np.ones(2000, bool)))
     assert (len(drawn.places), drawn.sizes.sum()) == (MAP_DOTS, 2000)
     lengths = np.linalg.norm(np.subtract(*drawn.places[drawn.links.T]), axis=1)

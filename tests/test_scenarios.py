@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from gossipknn.core.settings import Protocol, Settings
+from gossipknn.core.settings import PROTOCOLS, Settings
 from gossipknn.data.generate import generate
 from gossipknn.errors import InputError
 from gossipknn.simulation.run import simulate
@@ -46,7 +46,7 @@ def test_protocols_lose_the_same_peers():
     scenario = Scenario(rounds=6, events=(Event(Fault.LOSS, 0.3), Event(Fault.CRASH, 0.5, at=5)))
     ours, textbook = (
         simulate(RATINGS, replace(SETTINGS, protocol=protocol), scenario=scenario).population.alive
-        for protocol in Protocol
+        for protocol in PROTOCOLS
     )
     assert (ours == textbook).all()
 

@@ -12,13 +12,13 @@ import secure_brokers
 from conftest import PATIENCE_S, eventually, run_command, running_node
 from secure_brokers import new_network
 
+from gossipknn.broker.certificates import new_authority
+from gossipknn.broker.server import free_port
 from gossipknn.core.ratings import Ratings
 from gossipknn.errors import InputError, NetworkError
-from gossipknn.network import questions
-from gossipknn.network.broker import free_port
-from gossipknn.network.certificates import new_authority
-from gossipknn.network.client import Client
-from gossipknn.network.invitation import read_invitation
+from gossipknn.transport import questions
+from gossipknn.transport.client import Client
+from gossipknn.transport.invitation import read_invitation
 
 MEMBERS = ("ann", "bob", "eve")
 NET = "gossipknn/main"

@@ -10,7 +10,7 @@ from deploy.release import PLATFORM_QUERY, Platform, libraries, wheel
 from gossipknn.cli import options
 from gossipknn.cli.app import main
 from gossipknn.data.sources import locate
-from gossipknn.network.loop import run, until_interrupted
+from gossipknn.transport.loop import run, until_interrupted
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from deploy.services import TEMPLATES
-from gossipknn.network.access import LOOPBACK
-from gossipknn.network.broker import free_port
-from gossipknn.network.roster import NetworkFolder
+from gossipknn.broker.roster import NetworkFolder
+from gossipknn.broker.server import free_port
+from gossipknn.transport.access import LOOPBACK
 
 
 def broker_config(kind: str, folder: NetworkFolder, port: int, **values: object) -> Path:

@@ -6,13 +6,13 @@ from contextlib import suppress
 
 import numpy as np
 
+from gossipknn.admin.exporting import export
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Settings
 from gossipknn.errors import InputError, NetworkError
 from gossipknn.graph.recall import Truth
-from gossipknn.network.access import Access
-from gossipknn.network.client import Client
-from gossipknn.operating.exporting import export
+from gossipknn.transport.access import Access
+from gossipknn.transport.client import Client
 
 PAUSE_S = 0.5  # Between exports, which are work for the hosts.
 

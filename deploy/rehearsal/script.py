@@ -17,14 +17,14 @@ from deploy.rehearsal.referee import PAUSE_S, Referee
 from deploy.release import PLATFORM_QUERY, Platform
 from deploy.services import SYSTEMD
 from deploy.shards import owners_of
+from gossipknn.broker.roster import NetworkFolder
 from gossipknn.cli.output import notice, say
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Settings
 from gossipknn.data.load import load
 from gossipknn.errors import NetworkError
-from gossipknn.network.connection import KEEP_ALIVE_S
-from gossipknn.network.invitation import read_invitation
-from gossipknn.network.roster import NetworkFolder
+from gossipknn.transport.connection import KEEP_ALIVE_S
+from gossipknn.transport.invitation import read_invitation
 
 SETTLED, RECOVERED, LOWEST_IN_UPGRADE = 0.98, 0.95, 0.6
 PATIENCE_S = 300

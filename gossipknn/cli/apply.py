@@ -23,7 +23,7 @@ def apply(
     json: options.Json = False,
 ) -> None:
     """Check a new rating table, and swap it in while the nodes go on answering."""
-    from gossipknn.operating import table
+    from gossipknn.node.table import applying as table
 
     changes, notices = table.apply(new, to, columns, allow_shrink=allow_shrink)
     for text in notices:

@@ -7,18 +7,17 @@ import typer
 
 from gossipknn.cli import options
 from gossipknn.cli.output import notice, say
-from gossipknn.core.settings import Metric
 from gossipknn.errors import InputError
 
 if TYPE_CHECKING:
-    from gossipknn.network.roster import NetworkFolder, Roster
+    from gossipknn.broker.roster import NetworkFolder, Roster
 
 _FOLDER_HELP = "Where a secure network keeps its certificates, logins and invitations."
 Folder = Annotated[Path, typer.Argument(metavar="FOLDER", help=_FOLDER_HELP)]
 Names = Annotated[list[str], typer.Argument(metavar="NAME...", help="Members' names.")]
 K = Annotated[int | None, typer.Option("--k", help="Neighbors, for the invitations.")]
 MetricOption = Annotated[
-    Metric | None, typer.Option("--metric", case_sensitive=False, help="For the invitations.")
+    str | None, typer.Option("--metric", metavar="MEASURE", help="For the invitations.")
 ]
 CatalogOption = Annotated[
     str | None,
@@ -51,10 +50,10 @@ def broker(
     """Run the embedded broker: for this machine only, or with a FOLDER for invited members."""
     import asyncio
 
-    from gossipknn.network.access import DEFAULT_PORTS, endpoint_of
-    from gossipknn.network.broker import embedded_broker, secure_broker
-    from gossipknn.network.loop import run, until_interrupted
-    from gossipknn.network.roster import NetworkFolder
+    from gossipknn.broker.roster import NetworkFolder
+    from gossipknn.broker.server import embedded_broker, secure_broker
+    from gossipknn.transport.access import DEFAULT_PORTS, endpoint_of
+    from gossipknn.transport.loop import run, until_interrupted
 
     settings = options.changes_from(changes, k=k, metric=metric, naming=_naming_of(catalog))
     names = _split(invited or [])
@@ -104,7 +103,7 @@ def invite(
     changes: options.Changes = None,
 ) -> None:
     """Write an invitation for each new member. A running broker lets them in at once."""
-    from gossipknn.network.roster import NetworkFolder
+    from gossipknn.broker.roster import NetworkFolder
 
     folder, names = NetworkFolder(path), _split(names)
     roster = folder.read_or_begin(hosted or [])
@@ -120,7 +119,7 @@ def invite(
 
 def revoke(path: Folder, names: Names) -> None:
     """End members' logins. A running broker cuts them off at once."""
-    from gossipknn.network.roster import NetworkFolder
+    from gossipknn.broker.roster import NetworkFolder
 
     folder, names = NetworkFolder(path), _split(names)
     roster = folder.read()
@@ -144,7 +143,7 @@ def _split(names: list[str]) -> list[str]:
 
 
 def _url_of(address: str, port: int | None) -> str:
-    from gossipknn.network.access import endpoint_of
+    from gossipknn.transport.access import endpoint_of
 
     if "://" not in address:
         is_bare_ipv6 = address.count(":") > 1 and "[" not in address

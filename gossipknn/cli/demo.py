@@ -11,7 +11,6 @@ from gossipknn.cli.output import notice, print_json, say
 from gossipknn.cli.progress import live_progress, print_summary, results_of
 from gossipknn.cli.queries import print_films
 from gossipknn.cli.reading import read
-from gossipknn.core.settings import Metric
 
 FAVORITES_SHOWN = 4
 
@@ -19,19 +18,19 @@ FAVORITES_SHOWN = 4
 def demo(
     peers: Annotated[int, typer.Option(min=2, help="How many people to generate.")] = 1_000,
     k: options.K = 30,
-    metric: options.MetricOption = Metric.COSINE,
+    metric: options.MetricOption = "cosine",
     seed: options.Seed = 0,
     json: options.Json = False,
 ) -> None:
     """The whole product on generated ratings: launch peers, watch them gossip, ask for films."""
-    from gossipknn.launching.processes import prepare_for_hosts
+    from gossipknn.node.launching.processes import prepare_for_hosts
 
     settings = options.settings_from([], k=k, metric=metric)
     prepare_for_hosts()
 
-    from gossipknn.launching.launch import launch
-    from gossipknn.network.client import Client
-    from gossipknn.network.loop import run, until_interrupted
+    from gossipknn.node.launching.launch import launch
+    from gossipknn.transport.client import Client
+    from gossipknn.transport.loop import run, until_interrupted
 
     dataset = read(f"generated:users={peers},seed={seed}")
     ratings = dataset.ratings

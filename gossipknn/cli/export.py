@@ -25,8 +25,8 @@ def export(
     config: Config = None,
 ) -> None:
     """Save the graph that a running network holds now."""
+    from gossipknn.admin import exporting
     from gossipknn.graph.graph import check_destination
-    from gossipknn.operating import exporting
 
     check_destination(out)
     graph, hosts, missing = ask_network(brokers, network, exporting.export)

@@ -46,10 +46,10 @@ def gateway(
     import asyncio
     import logging
 
+    from gossipknn.admin.gateway import gateway
     from gossipknn.data.files import small_text_in
-    from gossipknn.network.listening import Address
-    from gossipknn.network.loop import run, until_interrupted
-    from gossipknn.operating.gateway import gateway
+    from gossipknn.transport.http import Address
+    from gossipknn.transport.loop import run, until_interrupted
 
     async def serve() -> None:
         token = os.environ.get("GOSSIPKNN_TOKEN") or None

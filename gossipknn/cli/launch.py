@@ -14,7 +14,6 @@ from gossipknn.cli.output import notice, print_json
 from gossipknn.cli.progress import live_progress, print_summary, results_of
 from gossipknn.cli.reading import note_if_k_is_cut, read
 from gossipknn.cli.simulate import Rounds, ScenarioFile
-from gossipknn.core.settings import Protocol
 from gossipknn.errors import InputError
 from gossipknn.simulation.scenario import Scenario, read_scenario
 
@@ -38,7 +37,7 @@ def launch(
     processes: Processes = DEFAULT_PROCESSES,
     k: options.K = DEFAULTS.k,
     metric: options.MetricOption = DEFAULTS.metric,
-    protocol: Annotated[Protocol, typer.Option(case_sensitive=False)] = DEFAULTS.protocol,
+    protocol: str = DEFAULTS.protocol,
     serve: Serve = False,
     brokers: reaching.Brokers = None,
     network: reaching.Network = None,
@@ -52,7 +51,7 @@ def launch(
     json: options.Json = False,
 ) -> None:
     """Run peers in real processes over a real broker: the embedded one, unless --broker."""
-    from gossipknn.launching.processes import prepare_for_hosts
+    from gossipknn.node.launching.processes import prepare_for_hosts
 
     settings = options.settings_from(changes, k=k, metric=metric, protocol=protocol)
     scenario = read_scenario(scenario_file) if scenario_file else Scenario()
@@ -66,8 +65,8 @@ def launch(
 
     from gossipknn.data.titles import item_naming
     from gossipknn.graph.graph import check_destination
-    from gossipknn.launching import launch as launching
-    from gossipknn.network.loop import run, until_interrupted
+    from gossipknn.node.launching import launch as launching
+    from gossipknn.transport.loop import run, until_interrupted
 
     if out:
         check_destination(out)

@@ -30,7 +30,7 @@ def logged(format: Format, level: Level) -> Iterator[None]:
     """In a JSON log, the error that ends the command is JSON too."""
     import logging
 
-    from gossipknn.operating.logs import start_logging
+    from gossipknn.node.logs import start_logging
 
     start_logging(level, as_json=format is Format.JSON)
     try:

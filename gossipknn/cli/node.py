@@ -7,7 +7,6 @@ import typer
 from gossipknn.cli import logs, options, personal, reaching
 from gossipknn.cli.configuring import Config
 from gossipknn.core.addresses import host_name_for
-from gossipknn.core.settings import Metric
 from gossipknn.errors import InputError
 
 Name = Annotated[
@@ -18,8 +17,8 @@ Shard = Annotated[
 ]
 K = Annotated[int | None, typer.Option("--k", help="Neighbors; as the network's unless given.")]
 MetricOption = Annotated[
-    Metric | None,
-    typer.Option("--metric", case_sensitive=False, help="As the network's unless given."),
+    str | None,
+    typer.Option("--metric", metavar="MEASURE", help="As the network's unless given."),
 ]
 Monitor = Annotated[
     str | None,
@@ -52,8 +51,8 @@ def node(
     yes: personal.Yes = False,
 ) -> None:
     """Run one long-lived host until Ctrl-C or SIGTERM. It follows changes to its file."""
-    from gossipknn.network.loop import run
     from gossipknn.node.sharding import parse_shard
+    from gossipknn.transport.loop import run
 
     with logs.logged(log_format, log_level):
         access = reaching.access_from(brokers, network)
@@ -68,9 +67,9 @@ def node(
                 )
             personal.run_personal_node(source, name, access, chosen, wishes)
             return
-        from gossipknn.network.listening import Address
-        from gossipknn.operating.following import Follower
-        from gossipknn.operating.serving import serve_table
+        from gossipknn.node.table.following import Follower
+        from gossipknn.node.table.serving import serve_table
+        from gossipknn.transport.http import Address
 
         follower = Follower(source, columns, parse_shard(shard or "0/1"))
         address = Address.parse(monitor) if monitor else None

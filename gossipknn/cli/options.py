@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from gossipknn.core.settings import Metric, Settings
+from gossipknn.core.settings import Settings
 from gossipknn.errors import InputError
 
 DEFAULTS = Settings()
@@ -25,7 +25,7 @@ Columns = Annotated[
 ]
 K = Annotated[int, typer.Option("--k", help="Neighbors per peer.")]
 MetricOption = Annotated[
-    Metric, typer.Option("--metric", case_sensitive=False, help="The similarity measure.")
+    str, typer.Option("--metric", metavar="MEASURE", help="The similarity measure.")
 ]
 Changes = Annotated[
     list[str] | None,

@@ -13,8 +13,8 @@ from gossipknn.cli.output import say
 from gossipknn.errors import InputError
 
 if TYPE_CHECKING:
-    from gossipknn.network.access import Access
     from gossipknn.personal.collection import Collection
+    from gossipknn.transport.access import Access
 
 _PANEL = "With one person's export"
 CatalogOption = Annotated[
@@ -76,7 +76,6 @@ class Wishes(NamedTuple):
 def run_personal_node(
     source: str, name: str, access: "Access", chosen: Mapping[str, object], wishes: Wishes
 ) -> None:
-    from gossipknn.network.loop import on_interrupt, run
     from gossipknn.personal import membership
     from gossipknn.personal.collection import Collection
     from gossipknn.personal.export import Export
@@ -84,6 +83,7 @@ def run_personal_node(
     from gossipknn.personal.page.server import listening_socket, serving
     from gossipknn.personal.page.views import Views
     from gossipknn.personal.state import claim, opened_state, state_path
+    from gossipknn.transport.loop import on_interrupt, run
 
     path = state_path(membership.host_for(name, access), wishes.data)
     with claim(path), opened_state(path) as state, ExitStack() as stack:
@@ -124,9 +124,9 @@ def leave(
     data: Annotated[Path | None, typer.Option(metavar="FOLDER", help="As for `node`.")] = None,
 ) -> None:
     """Stop sharing your ratings, and have the network that you last joined forget them."""
-    from gossipknn.network.loop import run
     from gossipknn.personal import membership
     from gossipknn.personal.archive import KEEP_DAYS
+    from gossipknn.transport.loop import run
 
     if network and not brokers:
         raise InputError("--network goes with --broker: leave out both for the one last joined")

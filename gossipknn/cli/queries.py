@@ -9,14 +9,13 @@ import typer
 from gossipknn.cli import options, reaching
 from gossipknn.cli.output import print_json, print_table, say
 from gossipknn.cli.reading import note_if_k_is_cut, read
-from gossipknn.core.settings import Metric
 from gossipknn.errors import InputError
 from gossipknn.recommend.answers import Filter, Recommendation
 
 if TYPE_CHECKING:
     from gossipknn.core.neighborhood import Neighborhood
     from gossipknn.data.catalog import Catalog
-    from gossipknn.network.client import Client
+    from gossipknn.transport.client import Client
 
 Answer = TypeVar("Answer")
 
@@ -28,7 +27,7 @@ Table = Annotated[
 ]
 K = Annotated[int | None, typer.Option("--k", help="Neighbors.", rich_help_panel=_FROM_FILE)]
 MetricOption = Annotated[
-    Metric | None, typer.Option("--metric", case_sensitive=False, rich_help_panel=_FROM_FILE)
+    str | None, typer.Option("--metric", metavar="MEASURE", rich_help_panel=_FROM_FILE)
 ]
 
 
@@ -102,7 +101,7 @@ def neighbors(
     """A peer's most similar peers."""
     from msgspec import to_builtins
 
-    from gossipknn.network.questions import Neighbor
+    from gossipknn.transport.questions import Neighbor
 
     if from_file := _from_file(peer, table, columns, changes, k=k, metric=metric):
         from gossipknn.recommend.asking import neighbors_in
@@ -132,8 +131,8 @@ def print_films(films: Sequence[Recommendation]) -> None:
 def ask_network(
     brokers: list[str] | None, network: str | None, ask: Callable[["Client"], Awaitable[Answer]]
 ) -> Answer:
-    from gossipknn.network.client import Client
-    from gossipknn.network.loop import run
+    from gossipknn.transport.client import Client
+    from gossipknn.transport.loop import run
 
     async def connect_and_ask() -> Answer:
         async with Client(reaching.access_from(brokers, network)) as client:

@@ -9,7 +9,7 @@ from gossipknn.core.addresses import DEFAULT_NETWORK
 from gossipknn.errors import InputError
 
 if TYPE_CHECKING:
-    from gossipknn.network.access import Access
+    from gossipknn.transport.access import Access
 
 Brokers = Annotated[
     list[str] | None,
@@ -28,8 +28,8 @@ Network = Annotated[
 
 def access_from(brokers: list[str] | None, network: str | None) -> "Access":
     """With no broker given, the one that `gossipknn broker` starts."""
-    from gossipknn.network.access import LOCAL_BROKER, Access
-    from gossipknn.network.invitation import is_file_name, read_invitation
+    from gossipknn.transport.access import LOCAL_BROKER, Access
+    from gossipknn.transport.invitation import is_file_name, read_invitation
 
     given = brokers or [LOCAL_BROKER]
     files = [text for text in given if is_file_name(text)]

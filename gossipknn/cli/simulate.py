@@ -12,7 +12,7 @@ from gossipknn.cli.options import DEFAULTS
 from gossipknn.cli.output import notice, print_json, print_table, say
 from gossipknn.cli.progress import live_progress, print_summary, results_of
 from gossipknn.cli.reading import note_if_k_is_cut, read
-from gossipknn.core.settings import Protocol, Settings
+from gossipknn.core.settings import Settings
 from gossipknn.errors import InputError
 from gossipknn.simulation.scenario import MAX_ROUNDS, Event, Fault, Scenario, read_scenario
 
@@ -26,7 +26,7 @@ FAIL_AT = 30  # Most networks have settled by then.
 MAX_SEEDS = 1_000
 
 Protocols = Annotated[
-    list[Protocol] | None,
+    list[str] | None,
     typer.Option(
         "--protocol", case_sensitive=False, help="Ours, ask, unless given; repeat it to compare."
     ),
@@ -125,7 +125,7 @@ def _scenario(
 def _experiment(
     dataset: "Dataset", plans: list[tuple[Settings, int]], hosts: int | None, scenario: Scenario
 ) -> "Experiment":
-    from gossipknn.core.warming import load_kernels
+    from gossipknn.core.host.warming import load_kernels
     from gossipknn.simulation.experiment import Experiment
     from gossipknn.simulation.run import simulate
 

@@ -10,7 +10,7 @@ from gossipknn.cli.output import print_json, print_table, say
 from gossipknn.cli.queries import ask_network
 
 if TYPE_CHECKING:
-    from gossipknn.operating.overview import Overview
+    from gossipknn.admin.overview import Overview
 
 Sample = Annotated[
     int, typer.Option(min=0, max=10_000, help="Peers to estimate recall from; 0 for no estimate.")
@@ -27,7 +27,7 @@ def status(
     """The hosts, peers, traffic and estimated recall of a running network."""
     from msgspec import to_builtins
 
-    from gossipknn.operating.overview import overview
+    from gossipknn.admin.overview import overview
 
     found = ask_network(brokers, network, lambda client: overview(client, sample))
     print_json(to_builtins(found)) if json else _print(found)

@@ -14,11 +14,16 @@ class Neighborhood:
 
     Row 0 of `profiles` is the peer's own. Its `neighbor_count` neighbors follow, best first, and
     then its visitors. `profiles.items` may name items that none of them rated.
+
+    `sample` holds profiles drawn evenly from the whole network, perhaps some of these too, over
+    items of its own. It is never changed, and stays the same object until the host draws anew.
     """
 
     profiles: Ratings
     similarities: NDArray[np.float32]  # (rows,) to the peer, with 1 for its own row
     neighbor_count: int
+    seen: frozenset[str] = frozenset()  # Items that the person knows and has not rated.
+    sample: Ratings | None = None
 
 
 @dataclass(frozen=True, slots=True, eq=False)

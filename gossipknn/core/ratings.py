@@ -1,7 +1,7 @@
 """The rating table, in the one form that the rest of the package works on."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -36,8 +36,10 @@ class Ratings:
     offsets: NDArray[np.int64]  # (users + 1,)
     columns: NDArray[np.int32]  # (ratings,) positions in `items`, none twice in a profile
     values: NDArray[np.float32]  # (ratings,)
-    has_stars: bool = True  # False for a table with no rating column: every value is then 1.
+    has_stars: bool = True  # False if the values are counts, or all 1 for want of a rating column.
     timestamps: NDArray[np.int64] | None = None  # (ratings,) only their order has a meaning
+    # By user, the items that they know and have not rated. No peer is ever sent these.
+    seen: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     @classmethod
     def from_profiles(cls, profiles: Mapping[str, Mapping[str, float]]) -> Self:
@@ -68,9 +70,11 @@ class Ratings:
         rows = np.asarray(rows, np.int64)
         lengths = self.offsets[rows + 1] - self.offsets[rows]
         positions = positions_of(self.offsets[rows], lengths)
+        users = [self.users[row] for row in rows.tolist()]
         return replace(
             self,
-            users=[self.users[row] for row in rows.tolist()],
+            users=users,
+            seen={user: self.seen[user] for user in users if user in self.seen},
             offsets=offsets_of(lengths),
             columns=self.columns[positions],
             values=self.values[positions],

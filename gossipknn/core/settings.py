@@ -4,23 +4,15 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from enum import StrEnum
-from typing import Any
+from typing import Any, TypeAlias
 
 from gossipknn.core.limits import MAX_K
 from gossipknn.errors import InputError
 
-
-class Metric(StrEnum):
-    COSINE = "cosine"
-    CENTERED = "centered"
-    JACCARD = "jaccard"
-    EUCLIDEAN = "euclidean"
-    MANHATTAN = "manhattan"
-
-
-class Protocol(StrEnum):
-    ASK = "ask"
-    GREEDY = "greedy"
+Metric: TypeAlias = str
+Protocol: TypeAlias = str
+METRICS = ("cosine", "centered", "jaccard", "euclidean", "manhattan")
+PROTOCOLS = ("ask", "greedy")
 
 
 class Explore(StrEnum):
@@ -40,8 +32,8 @@ SHARED_SETTINGS = {
 class Settings:
     # Recommenders use 25 to 100: more neighbors cover more films, fewer agree better.
     k: int = 50
-    metric: Metric = Metric.COSINE
-    protocol: Protocol = Protocol.ASK
+    metric: Metric = "cosine"
+    protocol: Protocol = "ask"
     # When a peer asks random peers. "start" stops once its list is full, and shows what they are
     # for: friends of friends alone can trap a peer in a poor list, and never heal a split.
     explore: Explore = Explore.ALWAYS
@@ -73,23 +65,18 @@ class Settings:
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():
-            least = 0 if name in ("visitors", "near_miss_asks", "co_rater_asks") else 1
-            if isinstance(value, int) and not least <= value <= MAX_K:
-                raise InputError(f"{name} is {value}: it must be from {least} to {MAX_K}")
+            object.__setattr__(self, name, _checked(name, value))
 
     def changed(self, changes: Mapping[str, object]) -> "Settings":
         """These settings with some replaced, by name, from text or from values."""
         values: dict[str, Any] = asdict(self)
-        for name, value in changes.items():
-            if name not in values:
-                raise InputError(f"there is no setting {name!r}: choose from {', '.join(values)}")
-            kind: Any = type(values[name])
-            try:
-                values[name] = kind(str(value).lower())
-            except ValueError:
-                expected = "a whole number" if kind is int else f"one of {', '.join(kind)}"
-                raise InputError(f"{name} is {value!r}: it must be {expected}") from None
-        return Settings(**values)
+        for name in changes.keys() - values.keys():
+            raise InputError(f"there is no setting {name!r}: choose from {', '.join(values)}")
+        return Settings(**{**values, **changes})
+
+    def record(self) -> dict[str, int | str]:
+        """As plain data, for a file or another host."""
+        return asdict(self)
 
     @property
     def fingerprint(self) -> int:
@@ -97,3 +84,22 @@ class Settings:
         return (
             zlib.crc32(" ".join(getattr(self, name) for name in SHARED_SETTINGS).encode()) & 0xFFFF
         )
+
+
+def _checked(name: str, value: object) -> object:
+    text = str(value).lower()
+    choices: Any = {"metric": METRICS, "protocol": PROTOCOLS, "explore": list(Explore)}.get(name)
+    if name == "naming":
+        return text
+    if choices:
+        if text not in choices:
+            raise InputError(f"{name} is {value!r}: it must be one of {', '.join(choices)}")
+        return choices[choices.index(text)]
+    try:
+        number = int(text)
+    except ValueError:
+        raise InputError(f"{name} is {value!r}: it must be a whole number") from None
+    least = 0 if name in ("visitors", "near_miss_asks", "co_rater_asks") else 1
+    if not least <= number <= MAX_K:
+        raise InputError(f"{name} is {value}: it must be from {least} to {MAX_K}")
+    return number

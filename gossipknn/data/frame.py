@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from gossipknn.core.kernel import in_parallel
+from gossipknn.compute.cores import in_parallel
 from gossipknn.core.limits import MAX_NAME_LENGTH, MAX_PROFILE_RATINGS, MAX_RATING
 from gossipknn.core.ratings import Ratings
 from gossipknn.data.columns import Roles, choose_roles

@@ -6,8 +6,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from gossipknn.core.kernel import in_parallel, in_shares, kernel
-from gossipknn.core.prefetching import prefetch
+from gossipknn.compute.compiling import kernel
+from gossipknn.compute.cores import in_parallel, in_shares
+from gossipknn.compute.prefetching import prefetch
 from gossipknn.core.ratings import Ratings
 from gossipknn.data.sorting import sort_rows
 

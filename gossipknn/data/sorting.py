@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gossipknn.core.arrays import Ids
-from gossipknn.core.kernel import in_parallel, in_shares, kernel
+from gossipknn.compute.arrays import Ids
+from gossipknn.compute.compiling import kernel
+from gossipknn.compute.cores import in_parallel, in_shares
 from gossipknn.core.ratings import offsets_of
 
 Numbers = NDArray[np.int64]

@@ -13,7 +13,8 @@ import polars as pl
 from numpy.typing import NDArray
 from polars.datatypes import DataTypeClass
 
-from gossipknn.core.kernel import in_shares, kernel
+from gossipknn.compute.compiling import kernel
+from gossipknn.compute.cores import in_shares
 from gossipknn.data.columns import Roles, choose_roles, is_header, is_known_name
 from gossipknn.data.files import File, text_of
 from gossipknn.data.frame import OVERFLOW, Table

@@ -8,7 +8,6 @@ import scipy.linalg
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from gossipknn.core.settings import Metric
 from gossipknn.evaluation.exam import LIST_LENGTH, Answer, Asked, Exam, Method
 from gossipknn.graph.exact import nearest
 from gossipknn.recommend.scale import Floats
@@ -84,7 +83,7 @@ class Central:
     @cached_property
     def _nearest(self) -> dict[int, tuple[NDArray[Any], NDArray[Any]]]:
         rows, k = self._exam.rows, min(VOTE_KS[-1], len(self._train.users))
-        found, similarities = nearest(self._train, np.array(rows), k, Metric.COSINE)
+        found, similarities = nearest(self._train, np.array(rows), k, "cosine")
         return dict(zip(rows, zip(found, similarities, strict=True), strict=True))
 
     def _matrix(self, values: NDArray[Any]) -> Any:

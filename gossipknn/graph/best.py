@@ -10,7 +10,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gossipknn.core.kernel import THREADS, in_parallel, in_shares, kernel, subroutine
+from gossipknn.compute.compiling import kernel, subroutine
+from gossipknn.compute.cores import THREADS, in_parallel, in_shares
 
 Keys: TypeAlias = NDArray[np.int64]
 

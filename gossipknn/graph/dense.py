@@ -13,12 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
-from gossipknn.core.kernel import kernel, subroutine
-from gossipknn.core.measures import COSINE, MANHATTAN, code_of
+from gossipknn.compute.compiling import kernel, subroutine
+from gossipknn.core.measures.built_in import COSINE, MANHATTAN, code_of
 from gossipknn.core.settings import Metric
 from gossipknn.graph.best import Found, Keys, bar_of, empty_lists, for_each_batch, offer, unpacked
 
-DENSE_METRICS = (Metric.COSINE, Metric.EUCLIDEAN, Metric.MANHATTAN)
+DENSE_METRICS = ("cosine", "euclidean", "manhattan")
 
 _MOST_QUERIES = 256
 _TILE_ROWS = 1_024  # With that many queries, 1 MB of products.

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gossipknn.core.arrays import Records
-from gossipknn.core.kernel import kernel, subroutine
-from gossipknn.core.measures import EUCLIDEAN, JACCARD, MANHATTAN, code_of, similarity_of
+from gossipknn.compute.arrays import Records
+from gossipknn.compute.compiling import kernel, subroutine
+from gossipknn.core.measures.built_in import EUCLIDEAN, JACCARD, MANHATTAN, code_of, similarity_of
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Metric
 from gossipknn.graph.best import Found, Keys, bar_of, empty_lists, for_each_batch, offer, unpacked

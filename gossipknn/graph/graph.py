@@ -35,7 +35,7 @@ def check_destination(path: str | Path) -> None:
 def distances_of(similarities: NDArray[np.floating], metric: Metric) -> NDArray[np.float64]:
     """The distances that scikit-learn would give: 1 - s, or the d of s = 1 / (1 + d)."""
     exact = similarities.astype(np.float64)
-    if metric not in (Metric.EUCLIDEAN, Metric.MANHATTAN):
+    if metric not in ("euclidean", "manhattan"):
         return np.maximum(1 - exact, 0)
     with np.errstate(divide="ignore"):
         return 1 / exact - 1

@@ -31,7 +31,7 @@ def load(path: Path, metric: Metric | None) -> Graph:
         raise InputError(f"no graph at {path}: pass a file that ends in {', '.join(SUFFIXES)}")
     try:
         edges, description = read[path.suffix.lower()](path)
-        stated = Metric(description["metric"]) if description.get("metric") else metric
+        stated = str(description["metric"]) if description.get("metric") else metric
         if metric not in (None, stated):
             raise InputError(f"its metric is {stated}, not {metric}: pass no metric")
         ids = pl.Series(description.get("ids", []), dtype=pl.String)

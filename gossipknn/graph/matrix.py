@@ -80,7 +80,7 @@ def _search_sparse(base: Matrix, queries: Matrix, k: int, metric: Metric, unlike
     both = base if queries is None else sparse.vstack([*map(sparse.csr_array, (base, queries))])
     rows = np.arange(0 if queries is None else count, both.shape[0])
     # In 32 bits, 1 / (1 + d) cannot tell tiny distances apart, so tiny values are magnified.
-    largest = abs(both).max() if metric in (Metric.EUCLIDEAN, Metric.MANHATTAN) else 1
+    largest = abs(both).max() if metric in ("euclidean", "manhattan") else 1
     if not 0 < largest < 1:
         return nearest(ratings_from_matrix(both), rows, k, metric, among=count, unlike=unlike)
     zoom = np.exp2(np.ceil(-np.log2(float(largest))))

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from gossipknn.core.kernel import kernel
-from gossipknn.core.measures import code_of, overlap_term, similarity_of, weigh
+from gossipknn.compute.compiling import kernel
+from gossipknn.core.measures.built_in import code_of, overlap_term, similarity_of, weigh
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Metric
 from gossipknn.graph.exact import nearest

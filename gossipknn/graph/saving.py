@@ -3,12 +3,12 @@
 import json
 import re
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from xml.sax.saxutils import quoteattr
 
 import numpy as np
 import polars as pl
 
+from gossipknn.disk import replacing
 from gossipknn.errors import InputError
 from gossipknn.graph.graph import Graph
 
@@ -33,13 +33,8 @@ _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 def save(graph: Graph, path: Path) -> None:
     write = {".csv": _csv, ".parquet": _parquet, ".npz": _npz, ".graphml": _graphml}
-    target = path.resolve()
-    with TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:
-        draft = Path(folder, "graph" + path.suffix.lower())
-        write[draft.suffix](graph, draft)
-        if target.exists():
-            draft.chmod(target.stat().st_mode)
-        draft.replace(target)
+    with replacing(path) as draft:
+        write[path.suffix.lower()](graph, draft)
 
 
 def edges_of(graph: Graph, ids: pl.Series) -> pl.DataFrame:
@@ -65,7 +60,10 @@ def _parquet(graph: Graph, path: Path) -> None:
 def _npz(graph: Graph, path: Path) -> None:
     # As JSON, since an array of text pads every id to the longest and drops trailing NULs.
     description = np.frombuffer(_description(graph).encode(), np.uint8)
-    np.savez(path, indices=graph.indices, similarities=graph.similarities, gossipknn=description)
+    with path.open("wb") as file:  # Given a name, numpy would add .npz to one that ends in .NPZ.
+        np.savez(
+            file, indices=graph.indices, similarities=graph.similarities, gossipknn=description
+        )
 
 
 def _graphml(graph: Graph, path: Path) -> None:

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from gossipknn.core.kernel import subroutine
-from gossipknn.core.measures import CENTERED, COSINE, MANHATTAN, overlap_term, weigh
+from gossipknn.compute.compiling import subroutine
+from gossipknn.core.measures.built_in import CENTERED, COSINE, MANHATTAN, overlap_term, weigh
 from gossipknn.core.ratings import Ratings
 
 TILE_USERS = 16_384

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing, check_random_state, indexable
 
-from gossipknn.core.kernel import kernel
+from gossipknn.compute.compiling import kernel
 from gossipknn.core.settings import Metric
 from gossipknn.graph.best import Found
 from gossipknn.graph.matrix import Matrix, search

@@ -6,16 +6,16 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from gossipknn.core import wire
 from gossipknn.core.addresses import EVERYONE, is_host_name
-from gossipknn.core.host import Host
+from gossipknn.core.host.host import Host
 from gossipknn.core.limits import MAX_ENVELOPE_BYTES
-from gossipknn.core.messages import Envelope
-from gossipknn.network.access import Access
-from gossipknn.network.answering import Answerer
-from gossipknn.network.calling import Caller
-from gossipknn.network.connection import Connection, Packet
+from gossipknn.core.wire import envelopes as wire
+from gossipknn.core.wire.messages import Envelope
 from gossipknn.node.inbox import Inbox, RateLimit
+from gossipknn.transport.access import Access
+from gossipknn.transport.answering import Answerer
+from gossipknn.transport.calling import Caller
+from gossipknn.transport.connection import Connection, Packet
 
 Result = TypeVar("Result")
 

@@ -6,8 +6,8 @@ import time
 from typing import NoReturn
 
 from gossipknn.errors import InputError
-from gossipknn.network.questions import Rival, Seniority
 from gossipknn.node.driver import Driver
+from gossipknn.transport.questions import Rival, Seniority
 
 ECHO_WAIT_S = 10.0
 RIVAL_WAIT_S = 0.3  # After its own echo.

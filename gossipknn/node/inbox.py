@@ -4,7 +4,7 @@ import time
 from collections import Counter, deque
 
 from gossipknn.core import limits
-from gossipknn.core.messages import Envelope
+from gossipknn.core.wire.messages import Envelope
 
 MAX_SENDERS = 100_000
 # A round brings a host about 2 KB for each of its peers.

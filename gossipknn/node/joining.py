@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from gossipknn.core.settings import Settings
-from gossipknn.network.access import Access
-from gossipknn.network.client import Client
+from gossipknn.transport.access import Access
+from gossipknn.transport.client import Client
 
 ADOPTED = ("k", "metric", "protocol")
 KEEPER_WAIT_S = 0.7  # All of it is spent only by a network's first node.

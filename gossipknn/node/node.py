@@ -6,21 +6,16 @@ import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import asdict
 from functools import partial
 from importlib.metadata import version
 
 from gossipknn.core.addresses import EVERYONE, JOIN_CHANNEL, address_of
-from gossipknn.core.host import SETTLED_SHARE, Host
+from gossipknn.core.host.host import SETTLED_SHARE, Host
 from gossipknn.core.neighborhood import Neighborhood
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import SHARED_SETTINGS, Settings
 from gossipknn.data.catalog import Catalog
 from gossipknn.errors import InputError, UnknownPeer
-from gossipknn.network import questions
-from gossipknn.network.access import Access
-from gossipknn.network.connection import LONGEST_BACKOFF_S
-from gossipknn.network.questions import MAX_NAMES, HostStatus
 from gossipknn.node import pacing
 from gossipknn.node.driver import Driver
 from gossipknn.node.identity import RIVAL_WAIT_S, Identity
@@ -29,6 +24,10 @@ from gossipknn.node.operators import serve_operators
 from gossipknn.node.queries import serve_queries
 from gossipknn.node.titles import Library
 from gossipknn.node.warming import warm_up
+from gossipknn.transport import questions
+from gossipknn.transport.access import Access
+from gossipknn.transport.connection import LONGEST_BACKOFF_S
+from gossipknn.transport.questions import MAX_NAMES, HostStatus
 
 log = logging.getLogger(__name__)
 
@@ -103,10 +102,10 @@ class Node:
         return HostStatus(
             host=self.host.name,
             version=VERSION,
-            settings=asdict(self.host.settings),
+            settings=self.host.settings.record(),
             peers=counts.pop("peers", 0),
             settled=counts.pop("settled", 0),
-            round=self.host.swarm.round,
+            round=self.host.round,
             uptime_s=time.monotonic() - self._started,
             counts=counts,
             dropped=dict(self.driver.dropped + self.host.refused.copy()),
@@ -153,7 +152,7 @@ class Node:
     async def _run_rounds(self, rounds: int | None) -> None:
         connection, trust_silence = self.driver.connection, True
         connections, others_back_at = connection.counts["connections"], 0.0
-        while self.host.swarm.round != rounds:
+        while self.host.round != rounds:
             await connection.is_up.wait()
             if connections != (connections := connection.counts["connections"]):
                 others_back_at = time.monotonic() + LONGEST_BACKOFF_S
@@ -175,8 +174,8 @@ class Node:
     async def _work(self, job: Callable[[], object]) -> None:
         def then_tally() -> Counter[str]:
             job()
-            tally = self.host.swarm.totals()
-            tally.update(peers=len(self.host.swarm.live_rows()), settled=self.host.count_settled())
+            tally = self.host.totals()
+            tally.update(peers=len(self.host.rows()), settled=self.host.count_settled())
             return tally
 
         self._tally = await self.driver.work(then_tally)
@@ -184,7 +183,7 @@ class Node:
 
     async def _check_settings(self) -> bool:
         """Returns whether the network has a host to check them against."""
-        call, ours = self.driver.caller.call, asdict(self.host.settings)
+        call, ours = self.driver.caller.call, self.host.settings.record()
         if keeper := await call(JOIN_CHANNEL, questions.Status(), HostStatus, RIVAL_WAIT_S):
             for name, remedy in SHARED_SETTINGS.items():
                 if (theirs := keeper.settings.get(name)) != ours[name]:

@@ -6,16 +6,16 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from gossipknn.compute.arrays import NONE
 from gossipknn.core.addresses import address_of
-from gossipknn.core.arrays import NONE
-from gossipknn.core.host import Host
+from gossipknn.core.host.host import Host
 from gossipknn.core.ratings import Ratings, offsets_of
 from gossipknn.core.settings import Metric
 from gossipknn.graph.exact import nearest
-from gossipknn.network import questions
-from gossipknn.network.paging import PAGE_BYTES, first_page, size_of
-from gossipknn.network.questions import Comparison, Listing, Page, Probe
 from gossipknn.node.driver import Driver
+from gossipknn.transport import questions
+from gossipknn.transport.paging import PAGE_BYTES, first_page, size_of
+from gossipknn.transport.questions import Comparison, Listing, Page, Probe
 
 EDGES_PER_PAGE = 25_000  # About what fits, with ids of a usual length.
 
@@ -46,7 +46,7 @@ def serve_operators(driver: Driver) -> None:
 
 def _listings_from(host: Host, start: int) -> tuple[list[Listing], int | None]:
     """Pages go by row: a peer never changes its row, so none is missed while others come and go."""
-    rows = host.swarm.live_rows()
+    rows = host.rows()
     rows = rows[rows >= start].tolist()
     found = {row: host.neighbors_at(row) for row in rows[: EDGES_PER_PAGE // host.settings.k]}
     listings = {row: Listing(*each) for row, each in found.items() if each}
@@ -62,7 +62,7 @@ def _probes_at(host: Host, places: Sequence[float]) -> Iterator[Probe | None]:
         return
     line = np.argsort(own.lengths, kind="stable")
     chosen = line[np.minimum(np.multiply(places, len(line)).astype(np.intp), len(line) - 1)]
-    for at, row in zip(chosen.tolist(), host.swarm.live_rows()[chosen].tolist(), strict=True):
+    for at, row in zip(chosen.tolist(), host.rows()[chosen].tolist(), strict=True):
         _, neighbors = host.neighbors_at(row) or ("", {})
         probe = Probe(address_of(host.name, own.users[at]), own.profile(at), [*neighbors])
         yield probe if size_of(probe) < PAGE_BYTES else None

@@ -5,9 +5,9 @@ import time
 from contextlib import suppress
 
 from gossipknn.errors import InputError
-from gossipknn.network.questions import Busy
 from gossipknn.node.driver import Driver
 from gossipknn.node.identity import Identity
+from gossipknn.transport.questions import Busy
 
 SEARCHING_ROUND_S, SETTLED_ROUND_S = 0.1, 1.0  # At least.
 # After this long with no answer, ask those who owe some whether they are busy, and give them as

@@ -4,12 +4,12 @@ from collections.abc import Awaitable, Callable
 
 from gossipknn.core.addresses import host_in, name_in
 from gossipknn.core.neighborhood import Neighborhood
-from gossipknn.network.questions import Locate, Neighbor, Neighbors, Predict, Recommend
 from gossipknn.node.driver import Driver
 from gossipknn.node.titles import Library
 from gossipknn.recommend.answers import Filter, Recommendation
 from gossipknn.recommend.asking import neighbors_in, predict_film
 from gossipknn.recommend.recommender import recommend
+from gossipknn.transport.questions import Locate, Neighbor, Neighbors, Predict, Recommend
 
 View = Callable[[str], Awaitable[Neighborhood]]
 

@@ -5,7 +5,7 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
-from gossipknn.core.names import keys_of
+from gossipknn.core.host.names import keys_of
 from gossipknn.core.ratings import Ratings
 from gossipknn.errors import InputError
 

@@ -13,8 +13,8 @@ from gossipknn.core.limits import MAX_NAME_LENGTH
 from gossipknn.core.ratings import Ratings
 from gossipknn.data.catalog import Catalog, Film
 from gossipknn.errors import InputError
-from gossipknn.network.questions import MAX_NAMES, Titles
 from gossipknn.node.driver import Driver
+from gossipknn.transport.questions import MAX_NAMES, Titles
 
 ANSWER_WAIT_S = 0.5
 ASK_AGAIN_AFTER_S = 60.0

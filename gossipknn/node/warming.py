@@ -1,9 +1,9 @@
 """Having a node's kernels ready before it joins, so that no peer or question waits for one."""
 
-from gossipknn.core.host import Host
+from gossipknn.core.host.host import Host
+from gossipknn.core.host.warming import load_kernels
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Settings
-from gossipknn.core.warming import load_kernels
 from gossipknn.recommend.recommender import recommend
 
 

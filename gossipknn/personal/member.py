@@ -4,15 +4,11 @@ import asyncio
 import time
 from collections.abc import Mapping
 
-import numpy as np
-from numpy.typing import NDArray
-
 from gossipknn.core.addresses import address_of
 from gossipknn.core.neighborhood import Neighborhood
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Settings
 from gossipknn.data.catalog import Film
-from gossipknn.network.access import Access
 from gossipknn.node.node import Node
 from gossipknn.personal.archive import Archive
 from gossipknn.personal.collection import Collection
@@ -20,6 +16,7 @@ from gossipknn.personal.export import Export
 from gossipknn.personal.membership import host_for
 from gossipknn.personal.ranking import ranked
 from gossipknn.personal.state import Archived
+from gossipknn.transport.access import Access
 
 WATCH_S = 0.5  # Between looks at the export, and at whether the person has left.
 
@@ -110,11 +107,11 @@ class Member(Node):
 
     async def _archive_neighbors(self) -> None:
         await self.neighborhood(self.name)  # Titles can be fetched only while their raters are up.
-        held, is_fresh = await self.driver.work(self._held_and_fresh)
+        held, fresh = await self.driver.work(self._held_and_fresh)
         # Not the time now: a laptop that slept since then has not heard from anyone meanwhile.
         seen, self._last_round_ended = self._last_round_ended, time.time()
         titles, heard = self.library.catalog, {}
-        for row in (np.flatnonzero(is_fresh) + 1).tolist():
+        for row in (row for row, user in enumerate(held.profiles.users) if user in fresh):
             address, profile = held.profiles.users[row], held.profiles.profile(row)
             if row <= held.neighbor_count or address in self.archive.entries:
                 outside = (item for item in profile if item not in self.export.catalog)
@@ -122,8 +119,7 @@ class Member(Node):
                 heard[address] = Archived(profile, films, float(held.similarities[row]), seen)
         self.archive.note(heard)
 
-    def _held_and_fresh(self) -> tuple[Neighborhood, NDArray[np.bool_]]:
-        """What the peer holds, and which of the others spoke in this round or the last."""
-        swarm, held = self.host.swarm, self.host.neighborhood(self.name)
+    def _held_and_fresh(self) -> tuple[Neighborhood, set[str]]:
+        held = self.host.neighborhood(self.name)
         assert held is not None
-        return held, swarm.held_by(int(swarm.live_rows()[0]))["heard"] >= swarm.round - 1
+        return held, self.host.lately_heard(self.name)

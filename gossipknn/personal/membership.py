@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Mapping
-from dataclasses import asdict
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,14 +10,14 @@ from msgspec.structs import replace
 from gossipknn.core.addresses import EVERYONE, host_name_for
 from gossipknn.core.settings import Settings
 from gossipknn.errors import InputError, NetworkError
-from gossipknn.network.access import Access
-from gossipknn.network.calling import Caller
-from gossipknn.network.connection import Connection, Packet
-from gossipknn.network.questions import Forget
 from gossipknn.node.joining import adopted, settings_of_network
 from gossipknn.personal.archive import KEEP_DAYS
 from gossipknn.personal.collection import Collection
 from gossipknn.personal.state import Membership, State, claim, opened_state, state_path, state_paths
+from gossipknn.transport.access import Access
+from gossipknn.transport.calling import Caller
+from gossipknn.transport.connection import Connection, Packet
+from gossipknn.transport.questions import Forget
 
 log = logging.getLogger(__name__)
 
@@ -102,7 +101,7 @@ def join(state: State, name: str, access: Access, settings: Settings) -> None:
     with state.transaction():
         if membership_in(state, access) is None:
             state.archive.replace({})
-        state.membership = Membership(name, access, asdict(settings))
+        state.membership = Membership(name, access, settings.record())
 
 
 def member_path(name: str | None, folder: Path | None) -> Path:

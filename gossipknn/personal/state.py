@@ -14,7 +14,7 @@ from platformdirs import user_data_path
 from gossipknn.core.addresses import host_name_for
 from gossipknn.data.catalog import Film
 from gossipknn.errors import InputError
-from gossipknn.network.access import Access
+from gossipknn.transport.access import Access
 
 Value = TypeVar("Value")
 

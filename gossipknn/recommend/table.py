@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gossipknn.core.arrays import NONE, Ids
-from gossipknn.core.kernel import kernel
-from gossipknn.core.numbering import renumbered
+from gossipknn.compute.arrays import NONE, Ids, renumbered
+from gossipknn.compute.compiling import kernel
 from gossipknn.core.ratings import Ratings
 from gossipknn.recommend.scale import Floats, Scale
 

@@ -137,7 +137,7 @@ class Experiment:
         """All that it takes to run it again, and what came of it."""
         return {
             **self._origin(),
-            "settings": asdict(self.first.settings),
+            "settings": self.first.settings.record(),
             "seed": self.first.seed,
             "scenario": asdict(self.scenario),
             "means": {
@@ -155,7 +155,7 @@ class Experiment:
         rows = [
             {"protocol": trial.settings.protocol, "seed": trial.seed}
             | trial.outcomes
-            | asdict(trial.settings)
+            | trial.settings.record()
             | origin
             for trial in self.all_trials
         ]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gossipknn.core.arrays import NONE, Ids
+from gossipknn.compute.arrays import NONE, Ids
 from gossipknn.core.neighborhood import NeighborLists
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Settings

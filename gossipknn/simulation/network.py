@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from gossipknn.core.host import Host
-from gossipknn.core.messages import Envelope, Mail
+from gossipknn.core.host.host import Host
+from gossipknn.core.wire.messages import Envelope, Mail
 from gossipknn.simulation.scenario import Fault, Scenario
 
 MOST_ROUNDS_LATE = 2

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gossipknn.core.addresses import address_of
-from gossipknn.core.host import Host
+from gossipknn.core.host.host import Host
 from gossipknn.core.ratings import Ratings, offsets_of
 from gossipknn.simulation.scenario import Event, Fault
 

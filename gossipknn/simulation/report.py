@@ -1,7 +1,6 @@
 """An experiment as one page of plots."""
 
 from collections import defaultdict
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +10,13 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator, NullFormatter, PercentFormatter
 from numpy.typing import NDArray
 
-from gossipknn.core.settings import Protocol
+from gossipknn.core.settings import PROTOCOLS
 from gossipknn.pages.page import write_page
 from gossipknn.pages.plots import COLORS, FULL, MUTED, plot
 from gossipknn.simulation.experiment import GOOD_RECALL, Experiment, Trial, estimate
 from gossipknn.simulation.shape import Map, health_of, links_of, map_of
 
-_COLOR_OF = dict(zip(Protocol, COLORS, strict=False))
+_COLOR_OF = dict(zip(PROTOCOLS, COLORS, strict=False))
 _MOST_FAULTS_NAMED = 8  # On a plot. The page lists them all.
 _MOST_POINTS = 1_000  # On a curve, however many rounds or peers it stands for.
 
@@ -42,7 +41,7 @@ def write_report(path: Path, experiment: Experiment, name: str) -> None:
         "simulation/report.html",
         name=name,
         experiment=experiment,
-        settings=asdict(first.settings) | {"protocol": ", ".join(experiment.trials)},
+        settings=first.settings.record() | {"protocol": ", ".join(experiment.trials)},
         recall=_recall_by_round(experiment),
         dead_neighbors=_dead_neighbors(experiment) if anyone_left else None,
         traffic=_recall_by_traffic(experiment),

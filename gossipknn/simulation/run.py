@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gossipknn.core.addresses import name_in
-from gossipknn.core.host import Host
+from gossipknn.core.host.host import Host
 from gossipknn.core.neighborhood import Neighborhood
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Settings
@@ -84,8 +84,7 @@ class Run:
 
     def asks_answered(self) -> NDArray[np.int64]:
         """By each live peer, so far."""
-        swarms = (host.swarm for host in self.hosts)
-        return np.concatenate([swarm.me["answered"][swarm.live_rows()] for swarm in swarms])
+        return np.concatenate([host.asks_answered() for host in self.hosts])
 
     @cached_property
     def _rows_by_user(self) -> dict[str, int]:
@@ -101,7 +100,7 @@ class Run:
         living = int(alive.sum())
         totals = Counter(bytes=self.network.bytes_sent)
         for host in self.hosts:
-            totals += host.swarm.totals()
+            totals += host.totals()
         return Round(
             round=self.network.round,
             recall=recall,

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gossipknn.core.host import SETTLED_SHARE
+from gossipknn.core.host.host import SETTLED_SHARE
 from gossipknn.simulation.measuring import Round
 from gossipknn.simulation.scenario import Scenario
 

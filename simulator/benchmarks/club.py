@@ -19,11 +19,11 @@ from typing import Any
 
 from gossipknn.cli.app import app
 from gossipknn.core.settings import Settings
-from gossipknn.network.client import Client
-from gossipknn.network.loop import run
-from gossipknn.network.questions import HostStatus, Status
 from gossipknn.personal.collection import STARS, Collection
 from gossipknn.personal.state import opened_state, state_path
+from gossipknn.transport.client import Client
+from gossipknn.transport.loop import run
+from gossipknn.transport.questions import HostStatus, Status
 from simulator.benchmarks.browsing import Page
 from simulator.benchmarks.running import PATIENCE_S, Processes, wait_for
 
@@ -160,7 +160,7 @@ def _quick_context() -> Any:
     """Where it can, each node is a copy of a process that has loaded the kernels already."""
     if "forkserver" not in multiprocessing.get_all_start_methods():
         return multiprocessing.get_context("spawn")
-    modules = ("launching.preload", "cli.app", "personal.page.views")
+    modules = ("node.launching.preload", "cli.app", "personal.page.views")
     multiprocessing.set_forkserver_preload([f"gossipknn.{module}" for module in modules])
     return multiprocessing.get_context("forkserver")
 

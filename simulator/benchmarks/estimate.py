@@ -10,15 +10,15 @@ from pathlib import Path
 
 import numpy as np
 
+from gossipknn.admin.census import hosts_of
+from gossipknn.admin.probing import estimate_recall
 from gossipknn.core.settings import Settings
 from gossipknn.data.dataset import Dataset
 from gossipknn.data.load import load
-from gossipknn.launching.launch import launch
-from gossipknn.network.client import Client
-from gossipknn.network.loop import run
-from gossipknn.operating.census import hosts_of
-from gossipknn.operating.probing import estimate_recall
+from gossipknn.node.launching.launch import launch
 from gossipknn.simulation.scenario import Scenario
+from gossipknn.transport.client import Client
+from gossipknn.transport.loop import run
 
 HOSTS, SAMPLE, TARGET = 3, 200, 0.05
 

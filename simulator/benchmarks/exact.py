@@ -20,7 +20,7 @@ from sklearn.preprocessing import normalize
 from sparse_dot_topn import sp_matmul_topn
 
 from gossipknn import knn_graph
-from gossipknn.core.kernel import THREADS
+from gossipknn.compute.cores import THREADS
 from gossipknn.data.load import load
 
 K = 30

@@ -11,16 +11,16 @@ from pathlib import Path
 
 from deploy.rehearsal.loopback import nats_configs
 from deploy.rehearsal.referee import PAUSE_S, Referee
+from gossipknn.broker.roster import NetworkFolder, Roster
+from gossipknn.broker.server import free_port
 from gossipknn.core.settings import Settings
 from gossipknn.data.load import load
-from gossipknn.network.access import LOOPBACK
-from gossipknn.network.broker import free_port
-from gossipknn.network.client import Client
-from gossipknn.network.connection import Connection
-from gossipknn.network.invitation import read_invitation
-from gossipknn.network.loop import run
-from gossipknn.network.roster import NetworkFolder, Roster
 from gossipknn.node.warming import warm_up
+from gossipknn.transport.access import LOOPBACK
+from gossipknn.transport.client import Client
+from gossipknn.transport.connection import Connection
+from gossipknn.transport.invitation import read_invitation
+from gossipknn.transport.loop import run
 from simulator.benchmarks.running import Processes, system_program
 
 HOSTS = [f"host-{number}" for number in range(6)]

@@ -18,7 +18,7 @@ import numpy as np
 import psutil
 
 from gossipknn.core.ratings import Ratings
-from gossipknn.core.settings import Metric, Protocol, Settings
+from gossipknn.core.settings import METRICS, Settings
 from gossipknn.data.load import load
 from gossipknn.simulation.experiment import first_lasting
 from gossipknn.simulation.measuring import Round
@@ -54,7 +54,7 @@ def convergence(ratings: Ratings) -> Iterator[Figure]:
     yield Figure("profiles sent until then", good.profiles if good else INFINITY, most=150)
     yield Figure("ratings sent until then", good.ratings if good else INFINITY, most=32_000)
     yield Figure("rounds to 0.99", _rounds_to(rounds, 0.99), most=25)
-    greedy = simulate(ratings, replace(SETTINGS, protocol=Protocol.GREEDY), rounds=12).rounds
+    greedy = simulate(ratings, replace(SETTINGS, protocol="greedy"), rounds=12).rounds
     yield Figure("greedy: recall after 12 rounds", _lowest(greedy[-1:]))
     yield Figure("greedy: profiles sent until then", greedy[-1].profiles)
     yield Figure("greedy: ratings sent until then", greedy[-1].ratings)
@@ -66,7 +66,7 @@ def sparse(ratings: Ratings) -> Iterator[Figure]:
 
 
 def measures(ratings: Ratings) -> Iterator[Figure]:
-    for metric in Metric:
+    for metric in METRICS:
         rounds = simulate(ratings, replace(SETTINGS, metric=metric)).rounds
         yield Figure(f"{metric}: recall when settled", _lowest(rounds[-1:]), least=0.95)
 

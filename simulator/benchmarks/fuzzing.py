@@ -11,9 +11,9 @@ import msgpack
 import numpy as np
 import zstandard
 
-from gossipknn.core.host import Host
-from gossipknn.core.messages import Envelope
+from gossipknn.core.host.host import Host
 from gossipknn.core.settings import Settings
+from gossipknn.core.wire.messages import Envelope
 from gossipknn.data.generate import generate
 
 ENVELOPES_PER_ROUND = 200

@@ -23,11 +23,11 @@ from urllib.request import urlopen
 import numpy as np
 import psutil
 
-from gossipknn.core.host import SETTLED_SHARE
+from gossipknn.broker.server import free_port
+from gossipknn.core.host.host import SETTLED_SHARE
 from gossipknn.core.ratings import Ratings
 from gossipknn.data.frame import frame_of
 from gossipknn.data.load import load
-from gossipknn.network.broker import free_port
 from simulator.benchmarks.running import GOSSIPKNN, Processes, wait_for
 
 CLIENTS, NODES = 50, 2

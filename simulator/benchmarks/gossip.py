@@ -13,9 +13,9 @@ import numpy as np
 from pynndescent import NNDescent
 from scipy import sparse
 
-from gossipknn.core.kernel import THREADS
+from gossipknn.compute.cores import THREADS
+from gossipknn.core.host.warming import load_kernels
 from gossipknn.core.settings import Settings
-from gossipknn.core.warming import load_kernels
 from gossipknn.data.load import load
 from gossipknn.graph.recall import Truth
 from gossipknn.simulation.run import Run

@@ -15,12 +15,12 @@ from typing import Any
 
 import numpy as np
 
-from gossipknn.network.access import LOOPBACK
-from gossipknn.network.broker import free_port
-from gossipknn.network.client import Client
-from gossipknn.network.loop import run
-from gossipknn.network.questions import Recommend
+from gossipknn.broker.server import free_port
 from gossipknn.recommend.answers import Recommendation
+from gossipknn.transport.access import LOOPBACK
+from gossipknn.transport.client import Client
+from gossipknn.transport.loop import run
+from gossipknn.transport.questions import Recommend
 from simulator.benchmarks.running import GOSSIPKNN, Processes, print_row
 
 QUERY_PAUSE_S = 0.01

@@ -13,18 +13,18 @@ import numpy as np
 from deploy.rehearsal.referee import Referee
 from gossipknn.core import limits
 from gossipknn.core.addresses import topic_of
-from gossipknn.core.host import Host
-from gossipknn.core.messages import ASK, bare_mail
+from gossipknn.core.host.host import Host
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Settings
+from gossipknn.core.wire.messages import ASK, bare_mail
 from gossipknn.data.load import load
 from gossipknn.data.titles import item_naming
 from gossipknn.errors import InputError, NetworkError
-from gossipknn.network.access import LOOPBACK, Access
-from gossipknn.network.client import Client
-from gossipknn.network.loop import run
 from gossipknn.node.sharding import shard_of
 from gossipknn.node.warming import warm_up
+from gossipknn.transport.access import LOOPBACK, Access
+from gossipknn.transport.client import Client
+from gossipknn.transport.loop import run
 from simulator.benchmarks.running import Processes, print_row
 
 HOSTS = 4

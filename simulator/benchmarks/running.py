@@ -16,8 +16,8 @@ from typing import Any, Self, TypeVar
 
 import psutil
 
-from gossipknn.network.access import LOOPBACK
-from gossipknn.network.broker import free_port
+from gossipknn.broker.server import free_port
+from gossipknn.transport.access import LOOPBACK
 
 Found = TypeVar("Found")
 

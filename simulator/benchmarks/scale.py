@@ -8,8 +8,8 @@ from pathlib import Path
 import psutil
 from matplotlib.figure import Figure
 
+from gossipknn.core.host.warming import load_kernels
 from gossipknn.core.settings import Settings
-from gossipknn.core.warming import load_kernels
 from gossipknn.data.generate import generate
 from gossipknn.simulation.measuring import Round
 from gossipknn.simulation.run import Run

@@ -4,8 +4,8 @@ import psutil
 
 from gossipknn.core.settings import Settings
 from gossipknn.data.generate import generate
-from gossipknn.launching.launch import launch
-from gossipknn.network.loop import run
+from gossipknn.node.launching.launch import launch
+from gossipknn.transport.loop import run
 from simulator.benchmarks.running import print_row
 
 NETWORKS = ((2_000, 2), (12_000, 2), (12_000, 8))  # Peers and hosts.

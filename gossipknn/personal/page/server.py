@@ -9,8 +9,8 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from gossipknn.errors import InputError
-from gossipknn.network.access import LOOPBACK
-from gossipknn.network.listening import only_by_loopback_name
+from gossipknn.transport.access import LOOPBACK
+from gossipknn.transport.http import only_by_loopback_name
 
 USUAL_PORT = 8642
 MAX_FORM_BYTES = 64_000

@@ -9,11 +9,11 @@ from statistics import median
 from urllib.parse import quote
 from urllib.request import urlopen
 
+from gossipknn.broker.server import free_port
 from gossipknn.data.load import load
-from gossipknn.network.access import LOOPBACK
-from gossipknn.network.broker import free_port
-from gossipknn.network.client import Client
-from gossipknn.network.loop import run
+from gossipknn.transport.access import LOOPBACK
+from gossipknn.transport.client import Client
+from gossipknn.transport.loop import run
 from simulator.benchmarks.browsing import Page
 from simulator.benchmarks.running import PeakMemory, Processes, cost_text, wait_for
 from simulator.benchmarks.sweep.commands import cost_of

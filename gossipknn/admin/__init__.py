@@ -1,0 +1,1 @@
+"""Looking at a running network from outside: its status, its graph, and the gateway."""

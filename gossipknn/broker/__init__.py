@@ -1,0 +1,1 @@
+"""The embedded broker, and the folder that says who belongs to a network."""

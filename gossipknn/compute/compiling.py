@@ -1,0 +1,63 @@
+"""How kernels are compiled and cached."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Kernels allocate nothing. That lets numba leave out reference counting, which would otherwise
+# cost an atomic operation for every array in every call, and much of the time to compile.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function at its first call from Python. It runs without the GIL."""
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    shared_folder = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = _cache_folder(Path(function.__code__.co_filename).parent)
+    with suppress(RuntimeError):  # Nowhere is writable: compile in each process.
+        compiled.enable_caching()
+    numba.config.CACHE_DIR = shared_folder
+    return cast(Function, compiled)
+
+
+def subroutine(function: Function) -> Function:
+    """A function that only kernels call. It takes every integer but a uint64 as an int64.
+
+    Numba would compile it again for each width of integer and each constant that it is given.
+    LLVM pastes it into its callers, as a call would pass every field of every array on the stack.
+    """
+    compiled = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    template_for = compiled.get_call_template
+    compiled.get_call_template = lambda given, named: template_for([*map(_widened, given)], named)
+    return cast(Function, compiled)
+
+
+def inlined(function: Function) -> Function:
+    """A subroutine that numba itself pastes in, for a result that it cannot return."""
+    return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
+
+
+def _widened(kind: Any) -> Any:
+    is_small = isinstance(kind, numba.types.Integer) and kind != numba.uint64
+    return numba.int64 if is_small else numba.types.unliteral(kind)
+
+
+@cache
+def _cache_folder(package: Path) -> str:
+    """Named after the source, as numba would miss a change to a subroutine in another file."""
+    root = Path(__file__).parents[1]
+    sources = sorted(
+        {*package.glob("*.py"), *root.glob("compute/*.py"), *root.glob("core/**/*.py")}
+    )
+    digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
+    caches = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_path("gossipknn")
+    return str(Path(caches, "kernels", digest[:16]))

@@ -1,0 +1,35 @@
+"""Spreading calls of kernels over the processor's cores."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+import numba
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+THREADS: int = numba.config.NUMBA_NUM_THREADS
+_FEW_JOBS = 20_000
+
+
+def in_parallel(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+    """Run tasks that call kernels on all cores, and return their results in order."""
+    if len(tasks) < 2 or THREADS < 2:
+        return [work(task) for task in tasks]
+    return list(_pool(os.getpid()).map(work, tasks))
+
+
+def in_shares(work: Callable[[slice], Result], count: int, weight: int = 1) -> list[Result]:
+    """Give each core a share of so many small jobs, unless that is not worth waking them for."""
+    shares = THREADS if count * weight > _FEW_JOBS else 1
+    bounds = [count * share // shares for share in range(shares + 1)]
+    return in_parallel(work, list(map(slice, bounds, bounds[1:])))
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One pool per process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(THREADS, thread_name_prefix="kernel")

@@ -1,0 +1,1 @@
+"""Many peers behind one connection: their names, profiles and mail."""

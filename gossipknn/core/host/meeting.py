@@ -1,0 +1,144 @@
+"""Meeting points: a peer brings a key, and is introduced to others who came with the same."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gossipknn.compute.arrays import Ids, Record, Records
+from gossipknn.compute.compiling import kernel, subroutine
+from gossipknn.compute.cores import in_shares
+from gossipknn.compute.dice import draw
+from gossipknn.core.addresses import JOIN_KEY
+from gossipknn.core.host.names import THIS_HOST
+from gossipknn.core.wire.messages import (
+    AT_RANDOM,
+    INTRODUCTION,
+    Mail,
+    Outbox,
+    add_lead,
+    merged,
+    new_outbox,
+    start_message,
+)
+
+SAMPLE = 16  # Visitors remembered at each point.
+STRANGERS, CO_RATERS = 8, 3  # Peers in an introduction.
+# Joiners remembered until the round ends. Hosts that start together arrive one after another, and
+# with the sample alone each one's peers would be introduced only to each other.
+MAX_JOINERS = 65_536
+MAX_POINTS = 1_000_000
+FORGET_AFTER_ROUNDS = 256
+
+POINT = np.dtype(
+    [("dice", np.uint64), ("visited", np.int64), ("count", np.int32), ("sample", np.int32, SAMPLE)],
+    align=True,
+)
+
+
+class MeetingPoints:
+    """The tables of the shards that a host keeps."""
+
+    def __init__(self, seed: int) -> None:
+        self._seed = seed
+        self._keys = np.zeros(0, np.uint32)  # Sorted.
+        self._points: Records = np.zeros(0, POINT)  # In the order of their keys.
+        self._joiners: Ids = np.zeros(0, np.int32)
+        self._joiners_round = 1
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def introduce(self, visits: Records, round: int) -> Mail:
+        visits = visits.take(np.argsort(visits["key"], kind="stable"))
+        keys, starts = np.unique(visits["key"], return_index=True)
+        if len(self) + len(keys) > MAX_POINTS:
+            self._keep(self._points["visited"] > np.median(self._points["visited"]))
+        places = self._places_of(keys)
+        self._points["visited"][places] = round
+        if round > self._joiners_round:
+            self._joiners, self._joiners_round = self._joiners[:0], round
+        offsets = np.append(starts, len(visits))
+
+        def introduce_at(share: slice) -> Mail:
+            bounds = offsets[share.start : share.stop + 1]
+            outbox = new_outbox(count := bounds[-1] - bounds[0], count * STRANGERS)
+            _introduce(self._points, places[share], bounds, visits, self._joiners, outbox)
+            return outbox.mail()
+
+        introductions = merged(in_shares(introduce_at, len(keys), len(visits) // len(keys)))
+        joined = visits["sender"][visits["key"] == JOIN_KEY]
+        self._joiners = np.append(self._joiners, joined[-MAX_JOINERS:])[-MAX_JOINERS:]
+        return introductions
+
+    def mark_used(self, peers: NDArray[np.bool_], round: int) -> None:
+        self._keep(self._points["visited"] > round - FORGET_AFTER_ROUNDS)
+        peers[self._points["sample"][np.arange(SAMPLE) < self._points["count"][:, None]]] = True
+        peers[self._joiners] = True
+
+    def _places_of(self, keys: NDArray[np.uint32]) -> NDArray[np.intp]:
+        places = np.searchsorted(self._keys, keys)
+        is_new = places == np.searchsorted(self._keys, keys, side="right")
+        if is_new.any():
+            points = np.zeros(np.count_nonzero(is_new), POINT)
+            points["dice"] = keys[is_new].astype(np.uint64) << np.uint64(32) | np.uint64(self._seed)
+            self._keys = np.insert(self._keys, places[is_new], keys[is_new])
+            self._points = np.insert(self._points, places[is_new], points)
+        return np.searchsorted(self._keys, keys)
+
+    def _keep(self, kept: NDArray[np.bool_]) -> None:
+        self._keys, self._points = self._keys[kept], self._points[kept]
+
+
+@kernel
+def _introduce(
+    points: Records,
+    places: NDArray[np.intp],
+    offsets: NDArray[np.intp],
+    visits: Records,
+    joiners: Ids,
+    outbox: Outbox,
+) -> None:
+    for group in range(len(places)):
+        point, crowd = points[places[group]], visits[offsets[group] : offsets[group + 1]]
+        earlier = joiners[: len(joiners) * (crowd[0].key == JOIN_KEY)]
+        for visit in crowd:
+            message = start_message(outbox, INTRODUCTION, THIS_HOST, visit.sender, visit.tag)
+            message.key, message.flags = visit.key, visit.flags
+            # Drawn from the crowd as well as the sample, or a crowd would all get the same few.
+            choices = point.count + len(crowd) + len(earlier)
+            wanted = STRANGERS if visit.flags & AT_RANDOM else CO_RATERS
+            first = draw(point, choices)
+            for attempt in range(min(choices, 2 * wanted)):
+                at = (first + attempt) % choices if choices <= 2 * wanted else draw(point, choices)
+                other = _candidate(point, crowd, earlier, at)
+                if message.lead_count < wanted and _is_fresh(outbox, message, other):
+                    add_lead(outbox, message, other, np.float32(0))
+        for visit in crowd:
+            _remember(point, visit.sender)
+
+
+@subroutine
+def _candidate(point: Record, crowd: Records, earlier: Ids, at: int) -> int:
+    if at < point.count:
+        return int(point.sample[at])
+    at -= point.count
+    return int(crowd[at].sender if at < len(crowd) else earlier[at - len(crowd)])
+
+
+@subroutine
+def _is_fresh(outbox: Outbox, message: Record, peer_id: int) -> bool:
+    fresh: bool = peer_id != message.recipient
+    for lead in outbox.leads[message.leads_at : outbox.used.leads]:
+        fresh &= lead.peer != peer_id
+    return fresh
+
+
+@subroutine
+def _remember(point: Record, peer_id: int) -> None:
+    for at in range(point.count):
+        if point.sample[at] == peer_id:
+            return
+    # The last places are seldom replaced, so the sample spans many ages. One of only the latest
+    # visitors would chain a stream of newcomers into a line.
+    slot = point.count if point.count < SAMPLE else draw(point, 1 + draw(point, SAMPLE))
+    point.sample[slot] = peer_id
+    point.count = min(point.count + 1, SAMPLE)

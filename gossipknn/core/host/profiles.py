@@ -1,0 +1,141 @@
+"""Every profile that a host's peers own or hold, each version stored once and never changed."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gossipknn.compute.arrays import NONE, Ids, Records, grown
+from gossipknn.compute.compiling import kernel, subroutine
+from gossipknn.compute.dice import scrambled
+from gossipknn.compute.prefetching import prefetch
+from gossipknn.core.host.names import Directory, Vocabulary, keys_of
+from gossipknn.core.measures.built_in import weigh
+from gossipknn.core.ratings import Ratings, offsets_of, positions_of
+
+PROFILE = np.dtype(
+    [
+        ("start", np.int64),
+        ("mass", np.float64),
+        ("length", np.int32),
+        ("owner_key", np.uint32),  # As in its address, which would be one more cache miss away.
+        ("version", np.uint32),
+    ],
+    align=True,
+)
+
+
+class Shelf(NamedTuple):
+    """The store as kernels see it."""
+
+    profiles: Records  # PROFILE
+    items: Ids  # (ratings,)
+    weights: NDArray[np.float32]  # (ratings,)
+
+
+class ProfileStore:
+    def __init__(self, directory: Directory, measure: int) -> None:
+        self.item_names = Vocabulary()
+        self.shelf = Shelf(np.zeros(1, PROFILE), np.zeros(0, np.int32), np.zeros(0, np.float32))
+        self.profile_count = 0  # Freed ones too.
+        self.rating_count = 0
+        self._values = np.zeros(0, np.float32)
+        self._free = np.zeros(0, np.int32)
+        self._directory, self._measure = directory, measure
+
+    def __len__(self) -> int:
+        return self.profile_count - len(self._free)
+
+    def ids(self, owners: Ids, versions: NDArray[np.uint32], ratings: Ratings) -> Ids:
+        """The id of each profile in `ratings`, stored now if that version was not yet."""
+        ids: Ids = self._directory.entries["profile"][owners]
+        stored = ids != NONE
+        stored[stored] = self.shelf.profiles["version"][ids[stored]] == versions[stored]
+        new = np.flatnonzero(~stored)
+        if len(new):
+            new_ratings = ratings if len(new) == len(ids) else ratings.take(new)
+            ids[new] = self._append(owners[new], versions[new], new_ratings)
+            self._directory.entries["profile"][owners[new]] = ids[new]
+        return ids
+
+    def ratings(self, ids: NDArray[Any], users: list[str]) -> Ratings:
+        """A copy of some profiles, over the host's whole list of items. NONE is an empty one."""
+        profiles = self.shelf.profiles.take(ids)
+        lengths = np.where(ids == NONE, 0, profiles["length"])
+        positions = positions_of(profiles["start"], lengths)
+        offsets, columns = offsets_of(lengths), self.shelf.items[positions]
+        return Ratings(users, self.item_names.names, offsets, columns, self._values[positions])
+
+    def keep_only(self, used: NDArray[np.bool_]) -> None:
+        """Free the other profiles, and the items that only they had rated."""
+        profiles, items, weights = self.shelf
+        kept = np.flatnonzero(used[: self.profile_count])
+        self._free = np.flatnonzero(~used[: self.profile_count]).astype(np.int32)
+        latest = self._directory.entries["profile"]
+        latest[~used[latest]] = NONE
+
+        lengths = profiles["length"][kept]
+        if lengths.sum() < self.rating_count:
+            positions = positions_of(profiles["start"][kept], lengths)
+            profiles["start"][kept] = offsets_of(lengths)[:-1]
+            self.shelf = Shelf(profiles, items[positions], weights[positions])
+            self._values, self.rating_count = self._values[positions], len(positions)
+        rated = np.zeros(len(self.item_names.names), np.bool_)
+        rated[self.shelf.items[: self.rating_count]] = True
+        self.item_names.keep_only(rated)
+
+    def _append(self, owners: Ids, versions: NDArray[np.uint32], ratings: Ratings) -> Ids:
+        reused, self._free = self._free[: len(owners)], self._free[len(owners) :]
+        first, start = self.profile_count, self.rating_count
+        self.profile_count += len(owners) - len(reused)
+        self.rating_count += len(ratings.values)
+        ids = np.concatenate([reused, np.arange(first, self.profile_count, dtype=np.int32)])
+
+        profiles = grown(self.shelf.profiles, self.profile_count)
+        items, weights, values = (
+            grown(column, self.rating_count) for column in (*self.shelf[1:], self._values)
+        )
+        span = slice(start, self.rating_count)
+        items[span] = self.item_names.ids(ratings.items)[ratings.columns]
+        values[span] = ratings.values
+        weights[span], profiles["mass"][ids] = weigh(self._measure, ratings.offsets, values[span])
+        profiles["start"][ids] = start + ratings.offsets[:-1]
+        profiles["length"][ids] = ratings.lengths
+        profiles["owner_key"][ids] = self._directory.entries["key"][owners]
+        profiles["version"][ids] = versions
+        self.shelf, self._values = Shelf(profiles, items, weights), values
+        return ids
+
+
+@subroutine
+def prefetch_ratings(shelf: Shelf, profile: int) -> None:
+    """Only the start: the processor sees for itself that a long profile goes on."""
+    start = shelf.profiles[profile].start
+    prefetch(shelf.items, start, 3)
+    prefetch(shelf.weights, start, 3)
+
+
+def versions_of(ratings: Ratings) -> NDArray[np.uint32]:
+    """A digest of each profile's content.
+
+    Only a peer itself speaks for its profile, so the last word heard is the right one and versions
+    need no order. A restart thus needs neither a clock nor saved state to replace an earlier life.
+    """
+    versions = np.empty(len(ratings.users), np.uint32)
+    bits = ratings.values.view(np.uint32)
+    _digest(ratings.offsets, keys_of(ratings.items)[ratings.columns], bits, versions)
+    return versions
+
+
+@kernel
+def _digest(
+    offsets: NDArray[np.int64],
+    item_keys: NDArray[np.uint32],
+    value_bits: NDArray[np.uint32],
+    versions: NDArray[np.uint32],
+) -> None:
+    for row in range(len(versions)):
+        total = np.uint64(0)
+        for at in range(offsets[row], offsets[row + 1]):
+            total += scrambled(np.uint64(item_keys[at]) << np.uint64(32) | value_bits[at])
+        versions[row] = max(total >> np.uint64(32), np.uint64(1))  # 0 is NO_VERSION.

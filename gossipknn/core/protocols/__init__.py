@@ -1,0 +1,1 @@
+"""What a peer does on its turn, and with each message."""

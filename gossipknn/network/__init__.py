@@ -1,1 +1,0 @@
-"""MQTT: reaching a broker, and asking hosts questions through it. Nothing here loads numpy."""

@@ -1,0 +1,1 @@
+"""A node that carries a rating table, and takes up the changes to it."""

@@ -1,0 +1,165 @@
+"""Checking a new rating table, and putting it in the place of the one that nodes read."""
+
+import hashlib
+import os
+import shutil
+import sys
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gossipknn.core.host.names import keys_of
+from gossipknn.core.host.profiles import versions_of
+from gossipknn.core.ratings import Ratings
+from gossipknn.data.files import opened, ratings_file
+from gossipknn.data.load import load
+from gossipknn.data.sources import locate
+from gossipknn.errors import InputError
+
+# A table cut off at the end of a row looks whole, so only its size can give it away.
+MAX_LOSS = 0.1
+FEW_USERS, FEW_RATINGS = 1, 10  # A small table may always lose so many.
+_OWN_END_MARKS = (b"PAR1", b"PK\x03\x04")  # Parquet and zip cannot be read if they are cut off.
+
+
+class Outline(NamedTuple):
+    """Enough of a table to judge the next one by, with none of its names or ratings."""
+
+    keys: NDArray[np.uint32]  # (users,) a hash of each name
+    lengths: NDArray[np.int64]  # (users,)
+
+    @classmethod
+    def of(cls, ratings: Ratings) -> Self:
+        return cls(keys_of(ratings.users), ratings.lengths)
+
+
+class Changes(NamedTuple):
+    added: list[str]
+    changed: list[str]
+    removed: list[str]
+
+    def __str__(self) -> str:
+        counts = (f"{len(users):,} {what}" for what, users in self._asdict().items())
+        return "users " + ", ".join(counts)
+
+
+class Applied(NamedTuple):
+    changes: Changes
+    notices: tuple[str, ...]
+
+
+def apply(new: str, to: Path, columns: str | None = None, *, allow_shrink: bool = False) -> Applied:
+    """Replace the table at `to` in one step. If anything is wrong, it is left as it was."""
+    target = table_file(to)
+    if not target.is_file() or target.suffix.lower() == ".zip":
+        raise InputError(f"{to} is not a table's file or folder: name the one that the nodes read")
+    with TemporaryDirectory(dir=target.parent, prefix=".applying-") as folder:
+        # It is the copy that is checked, since the original may still be growing.
+        draft = Path(folder, target.name)
+        _copy(locate(new), draft)
+        try:
+            check_ending(draft)
+            dataset = load(draft, columns)
+            before = _ratings_in(target, columns)
+            if not allow_shrink:
+                check_size(Outline.of(before), dataset.ratings)
+        except InputError as error:
+            cause = str(error).removeprefix(f"cannot read {draft}: ")
+            raise InputError(f"{new} was not applied: {cause}") from None
+        if allow_shrink:
+            approval = Path(folder, _approval_of(target).name)
+            approval.write_text(_digest_of(draft))
+            _move(approval, _approval_of(target), like=target)
+        else:
+            _approval_of(target).unlink(missing_ok=True)
+        _move(draft, target, like=target)
+    changes = changes_between(versions_by_user(before), versions_by_user(dataset.ratings))
+    return Applied(changes, dataset.notices)
+
+
+def table_file(source: Path) -> Path:
+    """The file whose replacement changes what is read from `source`."""
+    return Path(str(ratings_file(source.expanduser()))).resolve()
+
+
+def check_ending(file: Path) -> None:
+    with file.open("rb") as stream:
+        if stream.read(4) in _OWN_END_MARKS:
+            return
+        stream.seek(max(file.stat().st_size - 64, 0))
+        tail = stream.read()
+    if tail and not tail.rstrip(b"\0\t ").endswith((b"\n", b"\r")):  # UTF-16 has the zeros.
+        raise InputError(
+            "it stops in the middle of a line, so it may be half written: if it is whole, end it"
+            " with a line break"
+        )
+
+
+def check_size(before: Outline, after: Ratings) -> None:
+    keys = keys_of(after.users)
+    stays, stayed = np.isin(before.keys, keys), np.isin(keys, before.keys)
+    ratings = int(before.lengths[stays].sum())
+    for what, had, has, few in (
+        ("users", len(stays), int(stays.sum()), FEW_USERS),
+        ("ratings", ratings, int(after.lengths[stayed].sum()), FEW_RATINGS),
+    ):
+        if had - has > max(MAX_LOSS * had, few):
+            raise InputError(
+                f"it lacks {had - has:,} of the {had:,} {what}, so it may be cut off: if that is"
+                " meant, use `gossipknn apply --allow-shrink`"
+            )
+
+
+def may_shrink(file: Path) -> bool:
+    """Whether `apply` was told that just this content may be much smaller."""
+    approval = _approval_of(file)
+    return approval.is_file() and approval.read_bytes() == _digest_of(file).encode()
+
+
+def versions_by_user(ratings: Ratings) -> dict[str, int]:
+    return dict(zip(ratings.users, versions_of(ratings).tolist(), strict=True))
+
+
+def changes_between(before: dict[str, int], after: dict[str, int]) -> Changes:
+    return Changes(
+        added=[user for user in after if user not in before],
+        changed=[user for user, version in after.items() if before.get(user, version) != version],
+        removed=[user for user in before if user not in after],
+    )
+
+
+def _copy(source: Path, draft: Path) -> None:
+    with opened(source) as found, ratings_file(found).open("rb") as table, draft.open("wb") as copy:
+        shutil.copyfileobj(table, copy)
+        copy.flush()
+        os.fsync(copy.fileno())  # Or a power cut could leave the nodes an empty file.
+
+
+def _ratings_in(file: Path, columns: str | None) -> Ratings:
+    try:
+        return load(file, columns, titles=False).ratings
+    except InputError:  # A broken table is to be mended. Nodes still judge by their last good one.
+        return Ratings.from_profiles({})
+
+
+def _approval_of(file: Path) -> Path:
+    return file.with_name(f".{file.name}.may-shrink")
+
+
+def _digest_of(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def _move(draft: Path, target: Path, like: Path) -> None:
+    """Whoever could read the old table, and nobody else, can read what takes its place."""
+    shutil.copymode(like, draft)
+    if sys.platform != "win32":
+        for owner in (-1, like.stat().st_gid), (like.stat().st_uid, -1):
+            with suppress(PermissionError):
+                os.chown(draft, *owner)
+    draft.replace(target)

@@ -1,0 +1,49 @@
+"""A node that carries a rating table, or a shard of one, until it is stopped."""
+
+import asyncio
+import logging
+from collections.abc import Mapping
+from contextlib import AsyncExitStack
+
+from gossipknn.data.titles import item_naming
+from gossipknn.node.joining import settings_to_join
+from gossipknn.node.node import Node
+from gossipknn.node.table.following import Follower
+from gossipknn.node.table.monitoring import monitor_of
+from gossipknn.transport.access import Access
+from gossipknn.transport.http import Address, listening
+from gossipknn.transport.loop import on_interrupt
+
+log = logging.getLogger(__name__)
+
+
+async def serve_table(
+    follower: Follower,
+    name: str,
+    access: Access,
+    chosen: Mapping[str, object],
+    monitor: Address | None = None,
+) -> None:
+    """Ctrl-C and SIGTERM make it say goodbye and return."""
+    node = await _node_for(follower, name, access, chosen)
+    async with AsyncExitStack() as stack:
+        stack.enter_context(on_interrupt(node.stop))
+        if monitor:
+            app = monitor_of(node, follower, monitor)
+            url = await stack.enter_async_context(listening(app, monitor))
+            log.info("metrics are at %s/metrics, and health at %s/health", url, url)
+        peers = node.status().peers
+        log.info("%s is joining at %s with %s peers", name, access.endpoints[0], f"{peers:,}")
+        stack.callback(asyncio.create_task(follower.follow(node)).cancel)
+        await node.run()
+
+
+async def _node_for(
+    follower: Follower, name: str, access: Access, chosen: Mapping[str, object]
+) -> Node:
+    """A function of its own, so that the host's copy of the ratings is the only one left."""
+    dataset = follower.read()
+    settings = await settings_to_join(access, {"naming": item_naming(dataset.catalog), **chosen})
+    node = Node(name, access, settings, dataset.catalog or None)
+    await node.put(dataset.ratings)
+    return node

@@ -1,1 +1,0 @@
-"""Running a network: seeing how it does, serving a web back end, and changing its ratings."""

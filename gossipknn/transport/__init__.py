@@ -1,0 +1,1 @@
+"""Reaching a broker, and asking hosts questions through it. Nothing here loads numpy."""
