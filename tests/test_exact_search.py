@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from gossipknn.compute import compiling as kernel
+from gossipknn.compute import cores
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import METRICS
 from gossipknn.data.generate import generate
@@ -104,7 +104,7 @@ def test_order_of_rows_tiles_and_threads_change_nothing(monkeypatch, metric):
     graph = exact_graph(ratings, 5, metric)
     monkeypatch.setattr(exact, "TILE_USERS", 97)
     for threads in (1, 3):
-        monkeypatch.setattr(kernel, "THREADS", threads)
+        monkeypatch.setattr(cores, "THREADS", threads)
         monkeypatch.setattr(best, "THREADS", threads)
         other = exact_graph(
             ratings.take(np.random.default_rng(threads).permutation(400)), 5, metric
