@@ -22,9 +22,8 @@ from gossipknn.core.measures.built_in import code_of
 from gossipknn.core.neighborhood import Neighborhood, NeighborLists
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Settings
-from gossipknn.core.wire.envelopes import BadEnvelope
+from gossipknn.core.wire.envelopes import BadEnvelope, can_carry
 from gossipknn.core.wire.messages import (
-    ASK,
     CLAIM,
     GOODBYE,
     INTRODUCTION,
@@ -67,20 +66,28 @@ class Host:
 
     # Membership
 
-    def put(self, ratings: Ratings) -> None:
-        """Let these users' peers join, or change their profiles if they are here already."""
-        _check_limits(ratings)
-        with self._layout_lock:
-            self._has_stars = ratings.has_stars
-            for user in ratings.users if self._seen else ():
-                self._seen.pop(user, None)
-            self._seen |= ratings.seen
-            self.swarm.put(self.directory.ids(self._addresses(ratings.users)), ratings)
-        self._check_sendable(ratings)
+    def put(self, ratings: Ratings, shown: Ratings | None = None) -> None:
+        """Let these users' peers join, or change their profiles if they are here already.
+
+        With `shown`, a table of the same users, they send that and score with `ratings`.
+        """
+        for profiles in filter(None, (ratings, shown)):
+            check_profiles(profiles)
+        self._has_stars = ratings.has_stars
+        self._seen |= ratings.seen
+        for user in (self._seen.keys() & ratings.users) - ratings.seen.keys():
+            del self._seen[user]
+        self.swarm.put(self.directory.ids(self._addresses(ratings.users)), ratings, shown)
+
+    def pause(self, names: Sequence[str]) -> None:
+        """These peers take no turn and hear nothing, but keep all that they know."""
+        self.swarm.me["is_paused"][self._present_rows(names)] = True
+
+    def resume(self, names: Sequence[str]) -> None:
+        self.swarm.me["is_paused"][self._present_rows(names)] = False
 
     def remove(self, names: Sequence[str], *, say_goodbye: bool) -> None:
-        rows = self._rows_of(names)
-        rows = rows[rows != NONE]
+        rows = self._present_rows(names)
         if say_goodbye:
             for row in rows.tolist():
                 # Those whom it has just asked hold its profile, even if it does not hold theirs.
@@ -89,6 +96,8 @@ class Host:
                 self._outbox.append(bare_mail(GOODBYE, self.swarm.me["id"][row], known))
         with self._layout_lock:
             self.swarm.remove(rows)
+        for name in names:
+            self._seen.pop(name, None)
 
     def forget(self, addresses: Sequence[str]) -> None:
         """Make every peer here let go of these peers at once, and erase their profiles."""
@@ -218,7 +227,8 @@ class Host:
         return ratings.without_unrated_items()
 
     def count_settled(self) -> int:
-        return int(np.count_nonzero(self.swarm.me["quiet"] >= self.settings.settle_after))
+        me = self.swarm.me
+        return int(np.count_nonzero((me["quiet"] >= self.settings.settle_after) & ~me["is_paused"]))
 
     def neighbor_lists(self) -> NeighborLists:
         rows, k = self.swarm.live_rows(), self.settings.k
@@ -260,6 +270,10 @@ class Host:
     def _rows_of(self, names: Sequence[str]) -> Ids:
         ids = self.directory.find(self._addresses(names))
         return np.where(ids == NONE, NONE, self.directory.entries["row"][ids])
+
+    def _present_rows(self, names: Sequence[str]) -> Ids:
+        rows = self._rows_of(names)
+        return rows[rows != NONE]
 
     def _routes_of(self, mail: Mail) -> Routes:
         hosts = self.directory.entries["host"]
@@ -304,20 +318,6 @@ class Host:
         if shards:
             self._outbox.append(bare_mail(CLAIM, THIS_HOST, np.array(shards)))
 
-    def _check_sendable(self, ratings: Ratings) -> None:
-        most_bytes_each = 4 * max(map(len, ratings.items), default=0) + 16
-        may_not_fit = ratings.lengths * most_bytes_each > limits.MAX_ENVELOPE_BYTES / 2
-        for row in np.flatnonzero(may_not_fit).tolist():
-            me = self.swarm.tables.me[self._rows_of([ratings.users[row]])]
-            trial = bare_mail(ASK, me["id"], me["id"])
-            trial.messages["profile"] = me["profile"]
-            if not self.post.fits(trial):
-                self.remove([ratings.users[row]], say_goodbye=False)
-                raise InputError(
-                    f"the {ratings.lengths[row]:,} ratings of {ratings.users[row]!r} do not fit in"
-                    " a 1 MB envelope: use shorter item ids, or fewer ratings"
-                )
-
     def _table_sizes(self) -> NDArray[np.int64]:
         tables: list[Sized] = [self.directory, self.store, self.store.item_names, self._points]
         return np.array([*map(len, tables), self.store.rating_count // 16])
@@ -339,7 +339,8 @@ class Host:
         self._tidy_above = 1.5 * self._table_sizes() + 1000
 
 
-def _check_limits(ratings: Ratings) -> None:
+def check_profiles(ratings: Ratings) -> None:
+    """Raises InputError for a table that `Host.put` would refuse."""
     for name in (*ratings.users, *ratings.items):
         if not 0 < len(name) <= limits.MAX_NAME_LENGTH or "\0" in name:
             raise InputError(
@@ -351,3 +352,11 @@ def _check_limits(ratings: Ratings) -> None:
         raise InputError(f"{user!r} has more than {limits.MAX_PROFILE_RATINGS:,} ratings")
     if not (np.abs(ratings.values) <= limits.MAX_RATING).all():
         raise InputError(f"a rating is not a number, or is beyond ±{limits.MAX_RATING:g}")
+    most_bytes_each = 4 * max(map(len, ratings.items), default=0) + 16
+    may_not_fit = ratings.lengths * most_bytes_each > limits.MAX_ENVELOPE_BYTES / 2
+    for row in np.flatnonzero(may_not_fit).tolist():
+        if not can_carry(ratings.take([row])):
+            raise InputError(
+                f"the {ratings.lengths[row]:,} ratings of {ratings.users[row]!r} do not fit in"
+                " a 1 MB envelope: use shorter item ids, or fewer ratings"
+            )

@@ -73,10 +73,14 @@ class Swarm:
         totals.update(self._departed_totals)  # Unlike `+`, it keeps those that are 0.
         return totals
 
-    def put(self, ids: Ids, ratings: Ratings) -> None:
+    def put(self, ids: Ids, ratings: Ratings, shown: Ratings | None) -> None:
         """Give these peers these profiles, making a row for each that has none."""
         versions = versions_of(ratings)
         profiles = self._store.ids(ids, versions, ratings)
+        shown_profiles = profiles
+        if shown:
+            versions = versions_of(shown)
+            shown_profiles = self._store.ids(ids, versions, shown)
         items = self._store.item_names.ids(ratings.items)
         self._item_keys = grown(self._item_keys, len(self._store.item_names.names))
         self._item_keys[items] = keys_of(ratings.items)
@@ -87,6 +91,7 @@ class Swarm:
         me, rows = self.tables.me, row_of[ids]
         changed = rows[~is_new & (me["version"][rows] != versions)]
         me["profile"][rows], me["version"][rows] = profiles, versions
+        me["shown"][rows] = shown_profiles
         for row in changed.tolist():
             rescore(self.tables, self._world(), self._lanes(), row, self.held_by(row))
 
@@ -150,7 +155,7 @@ class Swarm:
             me, leads = self.tables.me[rows], self.tables.leads["peer"][rows]
             peers[leads[np.arange(leads.shape[1]) < me["lead_count"][:, None]]] = True
             peers[self.tables.asked[rows]] = peers[self.tables.strangers[rows]] = True
-            peers[me["id"]] = profiles[me["profile"]] = True
+            peers[me["id"]] = profiles[me["profile"]] = profiles[me["shown"]] = True
 
     def _new_rows(self, ids: Ids) -> NDArray[np.intp]:
         reused = np.flatnonzero(self.me["id"] == NONE)[: len(ids)]

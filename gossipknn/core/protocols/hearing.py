@@ -66,6 +66,8 @@ def hear(
     for row in range(start, stop):
         positions = inbox.order[inbox.offsets[row] : inbox.offsets[row + 1]]
         peer = peer_at(tables, row)
+        if peer.me.is_paused:
+            continue
         marked = False
         _fetch_ahead(world.shelf, inbox, row, stop)
         for position in positions:

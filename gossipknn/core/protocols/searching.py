@@ -36,7 +36,7 @@ def take_turns(
     for row in range(start, stop):
         peer = peer_at(tables, row)
         me = peer.me
-        if me.id == NONE:
+        if me.id == NONE or me.is_paused:
             continue
         me.busy = 0
         me.open_visits = min(me.open_visits, rules.co_rater_asks + 1)

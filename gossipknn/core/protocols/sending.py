@@ -83,9 +83,9 @@ def visit(me: Record, world: World, outbox: Outbox, key: int, flags: int) -> Non
 
 @subroutine
 def enclose_profile(me: Record, world: World, message: Record) -> None:
-    message.profile = me.profile
+    message.profile = me.shown
     me.profiles += 1
-    me.ratings += world.shelf.profiles[me.profile].length
+    me.ratings += world.shelf.profiles[me.shown].length
 
 
 @subroutine

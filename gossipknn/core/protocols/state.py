@@ -19,6 +19,8 @@ ME = np.dtype(
     [
         ("id", np.int32),  # NONE in a row that no peer uses.
         ("profile", np.int32),
+        ("shown", np.int32),
+        ("is_paused", np.bool_),
         ("version", np.uint32),
         ("dice", np.uint64),
         ("held_count", np.int32),
@@ -100,7 +102,7 @@ class World(NamedTuple):
 def rules_for(settings: Settings) -> Rules:
     k, greedy = settings.k, settings.protocol == "greedy"
     # A short list is a poor guide to its owner's surroundings, so a small k gets more spares.
-    width = k if greedy else k + max(k // 3, 8)
+    width = k + max(k // 3, 8)
     return Rules(
         measure=code_of(settings.metric),
         greedy=greedy,
@@ -108,7 +110,7 @@ def rules_for(settings: Settings) -> Rules:
         width=width,
         checks=max(2, width // 20),
         lead_asks=max(settings.lead_asks, k // 4),
-        leads_per_reply=k if greedy else max(settings.leads_per_reply, k // 2),
+        leads_per_reply=width if greedy else max(settings.leads_per_reply, k // 2),
         near_miss_asks=0 if greedy else settings.near_miss_asks,
         co_rater_asks=0 if greedy else settings.co_rater_asks,
         busy_after=settings.busy_after,

@@ -1,6 +1,7 @@
 """The bytes of an envelope. Decoding checks everything, since kernels check nothing."""
 
 import threading
+from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -93,6 +94,15 @@ def encode(parcel: Parcel, fingerprint: int) -> bytes | None:
         return None
     payload = bytes([VERSION]) + _zstd.compress(body)
     return payload if len(payload) <= limits.MAX_ENVELOPE_BYTES else None
+
+
+def can_carry(profile: Ratings) -> bool:
+    """Whether one user's ratings fit in an envelope, with room for the message around them."""
+    items = [profile.items[column] for column in profile.columns.tolist()]
+    alone = replace(profile, items=items, columns=np.arange(len(items), dtype=np.int32))
+    no_mail = np.zeros(0, WIRE_MESSAGE), np.zeros(0, np.uint8), np.zeros(0, WIRE_LEAD)
+    payload = encode(Parcel(alone, np.ones(1, np.uint32), [], [], *no_mail), fingerprint=0)
+    return payload is not None and len(payload) <= 0.95 * limits.MAX_ENVELOPE_BYTES
 
 
 def unpacked_size(payload: bytes) -> int:

@@ -69,9 +69,6 @@ class Post:
         leads["similarity"] = parcel.leads["similarity"]
         return Mail(messages, leads)
 
-    def fits(self, mail: Mail) -> bool:
-        return wire.encode(self._parcel(mail), self._fingerprint) is not None
-
     def _store_enclosed(self, parcel: wire.Parcel, senders: Ids) -> Ids:
         """The profile that each message encloses, or NONE."""
         enclosing = parcel.messages["flags"] >= wire.ENCLOSED
