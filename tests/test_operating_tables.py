@@ -4,6 +4,8 @@ import asyncio
 import logging
 import sys
 from contextlib import asynccontextmanager
+from hashlib import md5
+from uuid import UUID
 
 import polars as pl
 import pytest
@@ -25,7 +27,9 @@ def table_of(users, stars=4.5, films=5):
 
 WHOLE = table_of(USERS)
 NEWER = table_of([*USERS[2:], "u99"]) + "u05,new,1\n"
+TOO_BUSY = "".join(f"u07,{UUID(bytes=md5(b'%d' % at).digest())},4\n" for at in range(60_000))
 UNFIT = {
+    "a profile too large to send": (NEWER + TOO_BUSY, "do not fit in a 1 MB envelope"),
     "cut in a number": (WHOLE[:-3], "middle of a line"),
     "cut after a row": (table_of(USERS[:30]), "lacks 10 of the 40 users"),
     "cut, in order of time": (table_of(USERS, films=4), "lacks 40 of the 200 ratings"),
@@ -50,6 +54,18 @@ def test_an_unfit_table_is_refused_and_nothing_is_touched(files, text, cause):
         apply(str(new), table)
     assert table.read_text() == WHOLE
     assert list(table.parent.iterdir()) == [table]
+
+
+def test_a_broken_table_is_replaced_but_no_other_kind_of_file(files):
+    new, table = files
+    new.write_text(WHOLE)
+    for broken in "", HEADER[:7], HEADER + 'a,"b':
+        table.write_text(broken)
+        assert apply(str(new), table).changes.added == USERS
+    table.write_text(titles := "movieId,title\n1,Heat (1995)\n")
+    with pytest.raises(InputError, match="does not look like a rating table"):
+        apply(str(new), table, allow_shrink=True)
+    assert table.read_text() == titles
 
 
 @pytest.mark.parametrize("form", ["utf-8", "utf-8-sig", "utf-16", "parquet"])
@@ -106,7 +122,11 @@ async def test_nodes_follow_good_tables_and_keep_theirs_through_bad_ones(
         def refusals(cause):
             return sum(cause in message for message in caplog.messages)
 
-        for text, cause in (NEWER[:-2], "middle of a line"), (table_of(USERS[:9]), "lacks 32 of"):
+        for text, cause in (
+            (WHOLE + TOO_BUSY, "do not fit"),
+            (NEWER[:-2], "middle of a line"),
+            (table_of(USERS[:9]), "lacks 32 of"),
+        ):
             table.write_text(text)
             await eventually(lambda cause=cause: refusals(cause) == 2)
         # Beside the spoiled file this looks whole, but the nodes remember their last good table.

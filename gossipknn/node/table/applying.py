@@ -1,29 +1,28 @@
 """Checking a new rating table, and putting it in the place of the one that nodes read."""
 
 import hashlib
-import os
 import shutil
-import sys
-from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gossipknn.core.host.host import check_profiles
 from gossipknn.core.host.names import keys_of
 from gossipknn.core.host.profiles import versions_of
 from gossipknn.core.ratings import Ratings
 from gossipknn.data.files import opened, ratings_file
 from gossipknn.data.load import load
 from gossipknn.data.sources import locate
+from gossipknn.disk import replacing
 from gossipknn.errors import InputError
 
 # A table cut off at the end of a row looks whole, so only its size can give it away.
 MAX_LOSS = 0.1
 FEW_USERS, FEW_RATINGS = 1, 10  # A small table may always lose so many.
 _OWN_END_MARKS = (b"PAR1", b"PK\x03\x04")  # Parquet and zip cannot be read if they are cut off.
+_ALIKE_BYTES = 16  # Two tables with one header start alike.
 
 
 class Outline(NamedTuple):
@@ -57,26 +56,23 @@ def apply(new: str, to: Path, columns: str | None = None, *, allow_shrink: bool 
     target = table_file(to)
     if not target.is_file() or target.suffix.lower() == ".zip":
         raise InputError(f"{to} is not a table's file or folder: name the one that the nodes read")
-    with TemporaryDirectory(dir=target.parent, prefix=".applying-") as folder:
-        # It is the copy that is checked, since the original may still be growing.
-        draft = Path(folder, target.name)
-        _copy(locate(new), draft)
+    with replacing(target) as draft:
+        _copy(locate(new), draft)  # It is the copy that is checked: the original may still grow.
         try:
             check_ending(draft)
             dataset = load(draft, columns)
-            before = _ratings_in(target, columns)
+            check_profiles(dataset.ratings)
+            before = _ratings_to_replace(target, draft, columns)
             if not allow_shrink:
                 check_size(Outline.of(before), dataset.ratings)
         except InputError as error:
             cause = str(error).removeprefix(f"cannot read {draft}: ")
             raise InputError(f"{new} was not applied: {cause}") from None
         if allow_shrink:
-            approval = Path(folder, _approval_of(target).name)
-            approval.write_text(_digest_of(draft))
-            _move(approval, _approval_of(target), like=target)
+            with replacing(_approval_of(target), like=target) as approval:
+                approval.write_text(_digest_of(draft))
         else:
             _approval_of(target).unlink(missing_ok=True)
-        _move(draft, target, like=target)
     changes = changes_between(versions_by_user(before), versions_by_user(dataset.ratings))
     return Applied(changes, dataset.notices)
 
@@ -135,15 +131,21 @@ def changes_between(before: dict[str, int], after: dict[str, int]) -> Changes:
 def _copy(source: Path, draft: Path) -> None:
     with opened(source) as found, ratings_file(found).open("rb") as table, draft.open("wb") as copy:
         shutil.copyfileobj(table, copy)
-        copy.flush()
-        os.fsync(copy.fileno())  # Or a power cut could leave the nodes an empty file.
 
 
-def _ratings_in(file: Path, columns: str | None) -> Ratings:
+def _ratings_to_replace(target: Path, draft: Path, columns: str | None) -> Ratings:
+    """A broken table may be mended, but a file that never was one must not be lost."""
     try:
-        return load(file, columns, titles=False).ratings
-    except InputError:  # A broken table is to be mended. Nodes still judge by their last good one.
-        return Ratings.from_profiles({})
+        return load(target, columns, titles=False).ratings
+    except InputError as error:
+        with target.open("rb") as old, draft.open("rb") as new:
+            start = old.read(_ALIKE_BYTES)
+            if new.read(len(start)) == start:
+                return Ratings.from_profiles({})  # Nodes still judge by their last good table.
+        raise InputError(
+            f"{target} does not look like a rating table ({error}). If it is the one that the"
+            " nodes read, empty it first"
+        ) from None
 
 
 def _approval_of(file: Path) -> Path:
@@ -153,13 +155,3 @@ def _approval_of(file: Path) -> Path:
 def _digest_of(file: Path) -> str:
     with file.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
-
-
-def _move(draft: Path, target: Path, like: Path) -> None:
-    """Whoever could read the old table, and nobody else, can read what takes its place."""
-    shutil.copymode(like, draft)
-    if sys.platform != "win32":
-        for owner in (-1, like.stat().st_gid), (like.stat().st_uid, -1):
-            with suppress(PermissionError):
-                os.chown(draft, *owner)
-    draft.replace(target)

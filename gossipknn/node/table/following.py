@@ -5,9 +5,11 @@ import logging
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
+from gossipknn.core.host.host import check_profiles
 from gossipknn.core.ratings import Ratings
 from gossipknn.data.dataset import Dataset
 from gossipknn.data.load import load
+from gossipknn.disk import Watcher
 from gossipknn.errors import InputError
 from gossipknn.node.node import Node
 from gossipknn.node.sharding import shard_of
@@ -17,8 +19,6 @@ from gossipknn.node.table.applying import Changes, Outline
 log = logging.getLogger(__name__)
 
 POLL_S = 0.5  # A file is read once it has been the same at two polls in a row.
-
-Stamp = tuple[int, ...]
 
 
 class _Reading(NamedTuple):
@@ -35,19 +35,16 @@ class Follower:
         self._source, self._columns, self._shard = source, columns, shard
 
     def read(self) -> Dataset:
-        self._stamp = self._stamp_now()
+        self._watcher = Watcher(lambda: [table.table_file(Path(self._source))])
         dataset, self._last = self._own_part(load(self._source, self._columns))
         return dataset
 
     async def follow(self, node: Node) -> NoReturn:
         await node.has_joined.wait()
-        seen = self._stamp
         while True:
             await asyncio.sleep(POLL_S)
             await node.driver.connection.is_up.wait()  # Or nobody would hear whom to erase.
-            earlier, seen = seen, self._stamp_now()
-            if seen == earlier != self._stamp:
-                self._stamp = seen
+            if self._watcher.has_come_to_rest():
                 try:
                     changes = await self._take_up(node)
                 except Exception as error:  # No file is a reason to stop serving the old table.
@@ -75,24 +72,17 @@ class Follower:
         dataset = load(self._source, self._columns)
         if not table.may_shrink(file):
             table.check_size(self._last.outline, dataset.ratings)
-        if self._stamp_now() != self._stamp:
+        if self._watcher.stamps_now() != self._watcher.stamps:
             raise InputError("it is still being written, and will be read again")
         return self._own_part(dataset)
 
     def _own_part(self, whole: Dataset) -> tuple[Dataset, _Reading]:
         for notice in whole.notices:
             log.warning("%s", notice)
+        check_profiles(whole.ratings)  # Every shard's, so that all nodes take it or none does.
         own = shard_of(whole.ratings, *self._shard)
         reading = _Reading(Outline.of(whole.ratings), table.versions_by_user(own))
         return Dataset(own, whole.catalog), reading
-
-    def _stamp_now(self) -> Stamp:
-        """Empty if there is no file, as for generated data."""
-        try:
-            stat = table.table_file(Path(self._source)).stat()
-        except (InputError, OSError):
-            return ()
-        return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 
 
 def _only(users: set[str], ratings: Ratings) -> Ratings:
