@@ -1,5 +1,6 @@
 """The `gossipknn` command."""
 
+import io
 import sys
 
 import typer
@@ -7,7 +8,7 @@ import typer
 from gossipknn.cli.apply import apply
 from gossipknn.cli.broker import broker, invite, revoke
 from gossipknn.cli.build import build
-from gossipknn.cli.configuring import Configurable
+from gossipknn.cli.configuring import Command, Configurable
 from gossipknn.cli.demo import demo
 from gossipknn.cli.evaluate import evaluate_command
 from gossipknn.cli.export import export
@@ -22,14 +23,14 @@ from gossipknn.cli.status import status
 from gossipknn.errors import InputError, NetworkError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command("simulate")(simulate_command)
-for command in demo, launch, broker, invite, revoke, recommend, predict, neighbors:
-    app.command()(command)
-for operation in node, leave, status, export, gateway:
-    app.command(cls=Configurable)(operation)
-app.command()(apply)
-app.command()(build)
-app.command("evaluate")(evaluate_command)
+for command in (
+    *(demo, simulate_command, evaluate_command, build, launch),
+    *(broker, invite, revoke, node, leave),
+    *(recommend, predict, neighbors),
+    *(status, export, gateway, apply),
+):
+    kind = Configurable if command in (node, leave, status, export, gateway) else Command
+    app.command(command.__name__.removesuffix("_command"), cls=kind)(command)
 
 
 @app.callback()
@@ -38,6 +39,8 @@ def _root() -> None:
 
 
 def main(commands: typer.Typer = app, name: str = "gossipknn") -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a title's letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         commands(prog_name=name)
     except (InputError, NetworkError, OSError) as error:

@@ -1,6 +1,7 @@
-"""Options from the environment and from a TOML file. Flags come first, and the file last."""
+"""How commands take options: from flags, or else the environment, or else a TOML file."""
 
 import tomllib
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,7 +11,18 @@ from typer.core import TyperCommand
 from gossipknn.errors import InputError
 
 
-class Configurable(TyperCommand):
+class Command(TyperCommand):
+    """Refuses an option that takes one value and is given two, where typer would use the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args([*args])
+        for option, times in Counter(given).items():
+            if times > 1 and not (option.multiple or getattr(option, "is_flag", False)):
+                raise InputError(f"{option.opts[0]} is given {times} times: keep one")
+        return super().parse_args(ctx, args)
+
+
+class Configurable(Command):
     """A command whose every `--some-option` can also come from GOSSIPKNN_SOME_OPTION."""
 
     def __init__(self, *arguments: Any, **named: Any) -> None:

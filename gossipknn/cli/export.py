@@ -7,6 +7,7 @@ import typer
 
 from gossipknn.cli import options, reaching
 from gossipknn.cli.configuring import Config
+from gossipknn.cli.destinations import check_outputs
 from gossipknn.cli.output import notice, print_json, say
 from gossipknn.cli.queries import ask_network
 from gossipknn.errors import NetworkError
@@ -29,6 +30,7 @@ def export(
     from gossipknn.graph.graph import check_destination
 
     check_destination(out)
+    check_outputs([out])
     graph, hosts, missing = ask_network(brokers, network, exporting.export)
     reasons = "; ".join(missing.values())
     if missing and not (partial and hosts):

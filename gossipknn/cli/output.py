@@ -1,15 +1,23 @@
 """Results go to standard output; notices, progress and errors to standard error."""
 
 import json
+import os
 import re
 from collections.abc import Iterable, Sequence
 
 from rich.console import Console
 from rich.table import Table
 
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Go on unheard: after `| head`, a command may still have files to save."""
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
 # Names and titles are other people's text, so nothing in them is markup.
-stdout = Console(markup=False, emoji=False, highlight=False)
-stderr = Console(markup=False, emoji=False, highlight=False, stderr=True)
+stdout = _Console(markup=False, emoji=False, highlight=False)
+stderr = _Console(markup=False, emoji=False, highlight=False, stderr=True)
 
 _CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -28,7 +36,10 @@ def notice(text: str) -> None:
 
 
 def print_json(result: object) -> None:
-    print(json.dumps(result, allow_nan=False), flush=True)
+    try:
+        print(json.dumps(result, allow_nan=False), flush=True)
+    except BrokenPipeError:
+        stdout.on_broken_pipe()
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
