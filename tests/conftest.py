@@ -74,6 +74,11 @@ class BrokerProgram:
         self.kill()
 
 
+@pytest.fixture(autouse=True)
+def _own_state_folder(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+
+
 @pytest.fixture
 def broker():
     """The embedded broker, as `gossipknn broker` runs it."""

@@ -24,7 +24,7 @@ def positions_of(starts: NDArray[Any], lengths: NDArray[Any]) -> NDArray[np.int6
     return positions
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, weakref_slot=True, eq=False)
 class Ratings:
     """One profile per user, as compressed sparse rows. A stored 0 is a rating.
 

@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence, Sized
+from collections.abc import Callable, Collection, Iterable, Sequence, Sized
 from dataclasses import replace
 from typing import Any
 
@@ -126,6 +126,11 @@ class Host:
         self._keeping.claim(range(SHARDS), self.swarm.round + 1)
         self._announce(sorted(self._keeping.kept))
 
+    def abandon(self, shards: Collection[int]) -> None:
+        """Stop keeping these meeting shards and lose their tables, as a crash would."""
+        self._keeping.kept -= set(shards)
+        self._points.wipe(shards)
+
     def receive(self, envelopes: Iterable[Envelope] = ()) -> None:
         """Answer these envelopes, and whatever this host's peers have sent each other."""
         for_peers: list[Mail] = []
@@ -195,7 +200,8 @@ class Host:
 
     def asks_answered(self) -> NDArray[np.int64]:
         """By each peer, so far."""
-        return self.swarm.me["answered"][self.rows()]
+        me = self.swarm.me[self.rows()]
+        return me["answered"][~me["is_paused"]]
 
     def rows(self) -> NDArray[np.intp]:
         """Where each of `peers` is. A peer keeps its row for as long as it stays."""

@@ -1,5 +1,7 @@
 """Meeting points: a peer brings a key, and is introduced to others who came with the same."""
 
+from collections.abc import Collection
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,7 +9,7 @@ from gossipknn.compute.arrays import Ids, Record, Records
 from gossipknn.compute.compiling import kernel, subroutine
 from gossipknn.compute.cores import in_shares
 from gossipknn.compute.dice import draw
-from gossipknn.core.addresses import JOIN_KEY
+from gossipknn.core.addresses import JOIN_KEY, SHARDS
 from gossipknn.core.host.names import THIS_HOST
 from gossipknn.core.wire.messages import (
     AT_RANDOM,
@@ -68,6 +70,11 @@ class MeetingPoints:
         joined = visits["sender"][visits["key"] == JOIN_KEY]
         self._joiners = np.append(self._joiners, joined[-MAX_JOINERS:])[-MAX_JOINERS:]
         return introductions
+
+    def wipe(self, shards: Collection[int]) -> None:
+        self._keep(~np.isin(self._keys % SHARDS, list(shards)))
+        if JOIN_KEY % SHARDS in shards:
+            self._joiners = self._joiners[:0]
 
     def mark_used(self, peers: NDArray[np.bool_], round: int) -> None:
         self._keep(self._points["visited"] > round - FORGET_AFTER_ROUNDS)
