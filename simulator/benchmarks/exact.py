@@ -4,75 +4,91 @@ Needs `uv sync --group benchmark`. Each library gets all cores and the input tha
 """
 
 import argparse
+import os
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import similaripy
 from implicit.nearest_neighbours import CosineRecommender
+from numba.core.registry import cpu_target
 from scipy import sparse
+from scipy.spatial import KDTree
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
 from sparse_dot_topn import sp_matmul_topn
+from threadpoolctl import threadpool_info
 
 from gossipknn import knn_graph
 from gossipknn.compute.cores import THREADS
 from gossipknn.data.load import load
+from simulator.benchmarks.running import print_row
 
+OURS, OTHERS = "gossipknn", ("implicit", "similaripy", "sparse-dot-topn", "scikit-learn", "scipy")
 K = 30
 GENERATED = "generated:users=50000,items=20000,ratings=85"
-DENSE_SHAPES = ((20_000, 2), (20_000, 100), (5_000, 784))
+DENSE_SHAPES = ((20_000, 2), (200_000, 3), (20_000, 100), (5_000, 784))
 REPEATS = 3
 REPEAT_UNDER_S = 1  # A longer run is steady enough to be timed once.
 SAMPLED_ROWS = 1_000  # scikit-learn takes minutes over all rows of a large sparse matrix.
+MOST_TREE_DIMENSIONS = 15  # Where scikit-learn, too, gives trees up.
+
+WIDTHS = {"+avx512f": "512 bits (AVX-512)", "+avx2": "256 bits (AVX2)"}
+AVX2 = {
+    "NUMBA_CPU_NAME": "x86-64-v3",
+    "NUMBA_CPU_FEATURES": "+avx2",
+    "OPENBLAS_CORETYPE": "Haswell",
+}
+
+Clock = Callable[[], float]
+Data = str | tuple[int, int]  # Ratings to compare by cosine, or the shape of random dense points.
+Seconds = dict[str, float]  # By library.
 
 
-class Row(NamedTuple):
-    data: str
-    seconds: dict[str, float]  # By library.
-
-    @property
-    def speedup(self) -> float:
-        """Ours over the fastest alternative."""
-        others = (seconds for name, seconds in self.seconds.items() if name != "gossipknn")
-        return min(others) / self.seconds["gossipknn"]
-
-
-def rows(sources: Sequence[str], clock: Callable[[], float] = time.perf_counter) -> Iterator[Row]:
-    """A row for each set of ratings (cosine), then rows for random dense points (Euclidean)."""
-    for source in sources:
-        ratings = load(source).ratings
-        parts = ratings.values, ratings.columns, ratings.offsets
-        yield Row(Path(source).name, _sparse_seconds(sparse.csr_matrix(parts), clock))
-    for shape in DENSE_SHAPES:
-        points = np.random.default_rng(0).standard_normal(shape, np.float32)
-        yield Row("dense {:,} x {}".format(*shape), _dense_seconds(points, clock))
+def seconds_for(data: Data, others: Collection[str], clock: Clock) -> Seconds:
+    """Ours, and that of each of the others that suits the data."""
+    if isinstance(data, tuple):
+        points = np.random.default_rng(0).standard_normal(data, np.float32)
+        return _dense_seconds(points, others, clock)
+    ratings = load(data).ratings
+    matrix = sparse.csr_matrix((ratings.values, ratings.columns, ratings.offsets))
+    return _sparse_seconds(matrix, others, clock)
 
 
-def _sparse_seconds(matrix: Any, clock: Callable[[], float]) -> dict[str, float]:
+def _sparse_seconds(matrix: Any, others: Collection[str], clock: Clock) -> Seconds:
     seconds = {}
-    seconds["gossipknn"], graph = _timed(partial(knn_graph, k=K), matrix, clock)
+    seconds[OURS], graph = _timed(partial(knn_graph, k=K), matrix, clock)
     # The others count a row as its own neighbor, so they are asked for one more.
     total = graph.similarities.sum(dtype=float) + np.count_nonzero(abs(matrix).sum(axis=1))
-    others = {"implicit": _implicit, "similaripy": _similaripy, "sparse-dot-topn": _sparse_dot_topn}
-    for name, search in others.items():
-        seconds[name], found = _timed(search, matrix, clock)
+    whole = {"implicit": _implicit, "similaripy": _similaripy, "sparse-dot-topn": _sparse_dot_topn}
+    for name in whole.keys() & others:
+        seconds[name], found = _timed(whole[name], matrix, clock)
         _check_agreement(name, found.data.clip(0).sum(dtype=float), total)
-    sampled, _ = _timed(_scikit_learn_sample, matrix, clock)
-    seconds["scikit-learn"] = sampled * max(matrix.shape[0] / SAMPLED_ROWS, 1)
+    if "scikit-learn" in others:
+        sampled, _ = _timed(_scikit_learn_sample, matrix, clock)
+        seconds["scikit-learn"] = sampled * max(matrix.shape[0] / SAMPLED_ROWS, 1)
     return seconds
 
 
-def _dense_seconds(points: Any, clock: Callable[[], float]) -> dict[str, float]:
-    ours, graph = _timed(partial(knn_graph, k=K, metric="euclidean"), points, clock)
-    brute_force = NearestNeighbors(n_neighbors=K, algorithm="brute", n_jobs=THREADS)
-    theirs, (distances, _) = _timed(lambda X: brute_force.fit(X).kneighbors(), points, clock)
-    _check_agreement("scikit-learn", distances.sum(dtype=float), graph.distances.sum())
-    return {"gossipknn": ours, "scikit-learn": theirs}
+def _dense_seconds(points: Any, others: Collection[str], clock: Clock) -> Seconds:
+    seconds = {}
+    seconds[OURS], graph = _timed(partial(knn_graph, k=K, metric="euclidean"), points, clock)
+    model = NearestNeighbors(n_neighbors=K, n_jobs=THREADS)
+    searches = {"scikit-learn": lambda X: model.fit(X).kneighbors()}
+    if points.shape[1] <= MOST_TREE_DIMENSIONS:
+        searches["scipy"] = lambda X: KDTree(X).query(X, K + 1, workers=THREADS)
+    for name in searches.keys() & others:
+        seconds[name], (distances, _) = _timed(searches[name], points, clock)
+        _check_agreement(name, distances.sum(dtype=float), graph.distances.sum())
+    return seconds
 
 
 def _implicit(matrix: Any) -> Any:
@@ -94,13 +110,11 @@ def _sparse_dot_topn(matrix: Any) -> Any:
 def _scikit_learn_sample(matrix: Any) -> Any:
     count = matrix.shape[0]
     sample = matrix[np.random.default_rng(0).permutation(count)[:SAMPLED_ROWS]]
-    model = NearestNeighbors(n_neighbors=K + 1, metric="cosine", algorithm="brute", n_jobs=THREADS)
+    model = NearestNeighbors(n_neighbors=K + 1, metric="cosine", n_jobs=THREADS)
     return model.fit(matrix).kneighbors(sample)
 
 
-def _timed(
-    search: Callable[[Any], Any], data: Any, clock: Callable[[], float]
-) -> tuple[float, Any]:
+def _timed(search: Callable[[Any], Any], data: Any, clock: Clock) -> tuple[float, Any]:
     search(data[: 10 * K])  # Compiles, and starts the threads.
     runs: list[float] = []
     while len(runs) < REPEATS and sum(runs) < REPEAT_UNDER_S:
@@ -115,20 +129,53 @@ def _check_agreement(library: str, theirs: float, ours: float) -> None:
         raise RuntimeError(f"{library}'s graph sums to {theirs}, and ours to {ours}")
 
 
+def _vectors() -> str:
+    """What numba and BLAS use in this process."""
+    features = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+    width = next((text for name, text in WIDTHS.items() if name in features), "128 bits")
+    kernels = {pool["architecture"] for pool in threadpool_info() if "architecture" in pool}
+    return f"vectors of {width}, and OpenBLAS's {' and '.join(sorted(kernels))} kernels"
+
+
+@contextmanager
+def _process_with(variables: dict[str, str]) -> Iterator[ProcessPoolExecutor]:
+    """Numba and BLAS choose their instructions once, as they are imported."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        with patch.dict(os.environ):
+            for name in *AVX2, "OPENBLAS_L2_SIZE":
+                os.environ.pop(name, None)
+            os.environ |= variables
+            process.submit(int).result()
+        yield process
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sources", nargs="*", help="ratings, besides 50,000 generated users")
     parser.add_argument("--cpu", action="store_true", help="count processor time, not the clock's")
+    parser.add_argument("--avx2", action="store_true", help="also with both sides held to AVX2")
     arguments = parser.parse_args()
-    libraries = ["gossipknn", "implicit", "similaripy", "sparse-dot-topn", "scikit-learn"]
-    print(f"| Data | {' | '.join(libraries)} | Times the fastest other |")
-    print("|---|" + "--:|" * (len(libraries) + 1))
     clock = time.process_time if arguments.cpu else time.perf_counter
-    for row in rows([*arguments.sources, GENERATED], clock):
-        cells = (f"{row.seconds[name]:.2f} s" if name in row.seconds else "" for name in libraries)
-        print(f"| {row.data} | {' | '.join(cells)} | {row.speedup:.1f} |", flush=True)
-    print(f"\nk = {K}, {THREADS} threads. On ratings, scikit-learn's time is scaled up", end=" ")
-    print(f"from {SAMPLED_ROWS:,} rows.")
+    headers = [OURS, *OTHERS, "Times the fastest other", *["With AVX2 only"] * arguments.avx2]
+    print_row("Data", *headers)
+    print("|---|" + "--:|" * len(headers))
+    with _process_with({}) as native, _process_with(AVX2) as narrow:
+        for data in *arguments.sources, GENERATED, *DENSE_SHAPES:
+            seconds = native.submit(seconds_for, data, OTHERS, clock).result()
+            rival = min(seconds.keys() - {OURS}, key=seconds.__getitem__)
+            runs = [seconds]
+            if arguments.avx2:
+                runs.append(narrow.submit(seconds_for, data, [rival], clock).result())
+            print_row(
+                Path(data).name if isinstance(data, str) else "dense {:,} x {}".format(*data),
+                *(f"{seconds[name]:.2f} s" if name in seconds else "" for name in (OURS, *OTHERS)),
+                *(f"{run[rival] / run[OURS]:#.2g}".rstrip(".") for run in runs),
+            )
+        print(f"\nk = {K}, {THREADS} threads, {native.submit(_vectors).result()}.")
+        if arguments.avx2:
+            print(f"The last column times the same two with {narrow.submit(_vectors).result()}.")
+    print("scikit-learn chooses its own algorithm; scipy's is its k-d tree. On ratings,")
+    print(f"scikit-learn's time is scaled up from {SAMPLED_ROWS:,} rows.")
 
 
 if __name__ == "__main__":
