@@ -6,7 +6,7 @@ import pytest
 
 from gossipknn.data.catalog import Film
 from gossipknn.data.load import load
-from gossipknn.data.personal import is_personal_export, read_personal
+from gossipknn.data.personal import Outcome, is_personal_export, load_catalog, read_personal
 from gossipknn.data.titles import item_naming
 from gossipknn.errors import InputError
 
@@ -72,7 +72,8 @@ def test_every_export_gives_the_one_profile(export, catalog, has_links):
     assert is_personal_export(export)
     assert personal.profile == PROFILE
     assert personal.films["2571"] == Film("Matrix, The (1999)", 1999)
-    assert ["Breaking Bad" in text for text in personal.notices] == [True] * ("imdb" in export.name)
+    skipped = [text for text in personal.notices if "taken for 'Star Wars: Episode IV" not in text]
+    assert ["Breaking Bad" in text for text in skipped] == [True] * ("imdb" in export.name)
 
 
 @pytest.mark.skipif("GOSSIPKNN_DATASETS" not in os.environ, reason="needs the public data sets")
@@ -102,7 +103,7 @@ def test_a_whole_letterboxd_zip_gives_only_its_ratings(tmp_path, catalog):
     assert is_personal_export(tmp_path / "letterboxd.zip")
     personal = read_personal(tmp_path / "letterboxd.zip", catalog)
     assert personal.profile == PROFILE
-    assert "boxd.it" not in repr(personal)
+    assert "boxd.it" not in repr((personal.profile, personal.films))
     assert "2015" not in repr(personal)
 
 
@@ -136,9 +137,10 @@ def test_movielens_ids_are_not_trusted_in_a_catalog_that_numbers_otherwise(tmp_p
         (",Emma,1996,b,3", {}, "may be 'Emma (1996)' (id 70001) or"),
         (",Toy Story,,b,3", {}, "no year"),
         (",Toy Story,1995,b,", {}, "rating is missing"),
-        (",Toy Story,1995,b,7", {}, "not between 0.5 and 5"),
+        (",Toy Story,1995,b,7", {}, "7, is off your scale"),
         (",Toy, Story,1995,b,3", {}, "too many fields"),
-        (",Toy Story,1996,b,3", {"toystory:1996": 3}, "may be 'Toy Story (1995)'"),
+        (",Toy Story,1996,b,3", {"1": 3}, "taken for 'Toy Story (1995)'"),
+        (",Toy Story,1997,b,3", {}, "may be 'Toy Story (1995)'"),
         (",Swan Song,2021,b,3\n,Swan Song,2021,c,5", {}, "another film of this title and year"),
     ],
 )
@@ -147,6 +149,43 @@ def test_a_doubtful_row_is_listed_and_never_guessed(saved, catalog, rows, kept, 
     assert personal.profile == {"6": 4} | kept
     assert personal.notices[0].startswith("line 3")
     assert remark in personal.notices[0]
+
+
+def test_a_doubtful_row_hides_its_candidates_until_the_person_chooses(saved, catalog):
+    export, films = saved(f"{LETTERBOXD},Emma,1996,uri,3\n,Heat,1996,b,4\n"), load_catalog(catalog)
+    undecided = read_personal(export, films)
+    emma, heat = undecided.entries
+    assert (emma.key, emma.stars, emma.outcome) == ("uri", 3, Outcome.DOUBTFUL)
+    assert emma.candidates == tuple(undecided.seen) == ("70001", "70002")
+    assert (heat.item, heat.film.title, heat.outcome) == ("6", "Heat (1996)", Outcome.TAKEN_FOR)
+    decided = read_personal(export, films, {"uri": "70002", "b": None})
+    assert decided.profile == {"70002": 3, "heat:1996": 4}
+    assert not decided.seen
+    assert not decided.notices
+
+
+def test_a_film_is_not_taken_for_another_that_the_person_also_rated(saved, catalog):
+    personal = read_personal(saved(f"{LETTERBOXD},Heat,1994,a,1\n,Heat,1995,b,4\n"), catalog)
+    assert personal.profile == {"6": 4, "heat:1994": 1}
+
+
+def test_letterboxds_watched_films_are_seen_and_not_rated(saved, catalog):
+    export = saved(f"{LETTERBOXD},Heat,1995,a,4\n")
+    watched = "Date,Name,Year,Letterboxd URI\n,Heat,1995,a\n,Se7en,1995,b\n,Dune,2021,c\n"
+    export.with_name("watched.csv").write_text(watched)
+    personal = read_personal(export, catalog)
+    assert personal.profile == {"6": 4}
+    assert personal.seen.keys() == {"47", "dune:2021"}
+
+
+@pytest.mark.parametrize("header", ["title,year,rating", "item,year,rating"])
+def test_one_rating_off_the_persons_scale_is_named_and_left_out(saved, header):
+    rows = "Heat,1995,4\nUp,2009,45\nJaws,1975,3.5\nAlien,1979,2\n"
+    personal = read_personal(saved(f"{header}\n{rows}"))
+    assert sorted(personal.profile.values()) == [2, 3.5, 4]
+    assert personal.entries[1].outcome is Outcome.OFF_SCALE
+    assert personal.notices[0].startswith("line 3: skipped 'Up")
+    assert len(personal.seen) == 1
 
 
 def test_a_namesake_with_another_imdb_id_is_not_the_catalogs_film(saved, catalog):

@@ -2,21 +2,30 @@
 
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from gossipknn.core.limits import MAX_NAME_LENGTH, MAX_PROFILE_RATINGS, MAX_RATING
 from gossipknn.data.columns import ITEM_ID_NAMES, NAMES, TITLE_NAMES, is_known_name
 from gossipknn.data.files import File, text_of
 from gossipknn.data.layout import Layout, find_header, number_in, plain, rows_of
+from gossipknn.data.scale import top_of_scale
 from gossipknn.data.title_files import imdb_number
 from gossipknn.data.titles import normalized, split_year
 from gossipknn.errors import InputError
 
 MAX_EXPORT_BYTES = 50_000_000  # 100,000 IMDb rows take about 25 MB.
 
+
+class Scale(NamedTuple):
+    lowest: float
+    highest: float
+    stars_per_point: float = 1
+
+
 LETTERBOXD, IMDB, MOVIELENS, TABLE = "Letterboxd", "IMDb", "movielens.org", "table"
 _TELLTALE_COLUMNS = {"letterboxduri": LETTERBOXD, "const": IMDB, "averagerating": MOVIELENS}
-_SCALES = {LETTERBOXD: (0.5, 5), IMDB: (1, 10), MOVIELENS: (0.5, 5)}
-_TOP_STARS = 5
+_SCALES = {LETTERBOXD: Scale(0.5, 5), IMDB: Scale(1, 10, 0.5), MOVIELENS: Scale(0.5, 5)}
+_STARS = Scale(0, 5)
 
 # As `plain` spells them. Where a header has several, the earliest counts.
 _COLUMNS = {
@@ -40,7 +49,7 @@ _ENGLISH_KINDS = ("movie", "tvmovie", "short", "tvshort")
 @dataclass(frozen=True, slots=True)
 class Row:
     line: int
-    stars: float
+    rating: float | None  # As written, so on the site's scale.
     titles: tuple[str, ...]  # The one that other sites most likely use comes first.
     year: int | None
     genres: tuple[str, ...]
@@ -50,6 +59,13 @@ class Row:
     other_kind: str  # Such as "TV Episode"; empty for a film.
     time: str  # Only to tell which of two ratings is the later.
     label: str  # How to name the row to its owner.
+    fault: str  # Why it cannot be read, if it cannot.
+
+    @property
+    def key(self) -> str:
+        """What stays the same in the next export, even if the site corrects a title or a year."""
+        site_key = self.uri or (self.imdb and f"tt{self.imdb:07}") or self.item
+        return site_key or f"{normalized(self.label)}:{self.year or ''}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,22 +75,29 @@ class Export:
     layout: Layout
     positions: dict[str, int]
 
-    def rows(self) -> tuple[list[Row], dict[int, str]]:
-        """The rows that hold a rating and, by line, why each of the others was skipped."""
-        rows, skipped = [], {}
+    def rows(self) -> list[Row]:
+        rows = []
         for line, fields in rows_of(self.text, self.layout.separator, strict=True):
-            if line <= self.layout.skipped_lines:
-                continue
-            cells = dict.fromkeys(_COLUMNS, "")
-            cells |= {role: fields[at] for role, at in self.positions.items() if at < len(fields)}
-            label = (cells["title"] or cells["item"] or cells["imdb"])[:80]
-            if fault := self._fault(cells, fields):
-                skipped[line] = f"skipped {label!r}: {fault}"
-            else:
-                rows.append(self._row(line, cells, label))
-            if len(rows) + len(skipped) > MAX_PROFILE_RATINGS:
+            if line > self.layout.skipped_lines:
+                rows.append(self._row(line, fields))
+            if len(rows) > MAX_PROFILE_RATINGS:
                 raise InputError(f"it has more rows than the limit of {MAX_PROFILE_RATINGS:,}")
-        return rows, skipped
+        return rows
+
+    def scale(self, rows: list[Row]) -> Scale:
+        """The site's. A table of titles is in stars, and one of ids on a scale of its own."""
+        if self.site in _SCALES:
+            return _SCALES[self.site]
+        rated = [(row.rating, row.line) for row in rows if row.rating is not None and not row.fault]
+        top = top_of_scale(len(rated), lambda limit: sum(rating > limit for rating, _ in rated))
+        if "item" in self.positions:
+            return Scale(-MAX_RATING, top or MAX_RATING)
+        if top != _STARS.highest:  # If it is out of 10, the rows with 5 or less would be misread.
+            rating, line = max(rated)
+            raise InputError(
+                f"line {line} has the rating {rating:g}: write every rating as 0 to 5 stars"
+            )
+        return _STARS
 
     def _fault(self, cells: dict[str, str], fields: list[str]) -> str:
         if any(fields[self.layout.width :]):
@@ -83,23 +106,11 @@ class Export:
             return "it names no film"
         if max(len(cells[role]) for role in ("title", "original", "item")) > MAX_NAME_LENGTH - 7:
             return "its title or id is too long"
-        rating = number_in(cells["rating"])
-        if rating is None:
-            return "its rating is missing or not a number"
-        lowest, highest = _SCALES.get(self.site, (-MAX_RATING, MAX_RATING))
-        if not lowest <= rating <= highest:
-            return f"its rating, {rating:g}, is not between {lowest:g} and {highest:g}"
         return ""
 
-    def _row(self, line: int, cells: dict[str, str], label: str) -> Row:
-        stars = number_in(cells["rating"]) or 0.0
-        if self.site in _SCALES:
-            stars *= _TOP_STARS / _SCALES[self.site][1]
-        elif not cells["item"] and not 0 <= stars <= _TOP_STARS:
-            # If it is out of 10, then the rows with 5 or less would all be misread.
-            raise InputError(
-                f"line {line} has the rating {stars:g}: write every rating as 0 to 5 stars"
-            )
+    def _row(self, line: int, fields: list[str]) -> Row:
+        cells = dict.fromkeys(_COLUMNS, "")
+        cells |= {role: fields[at] for role, at in self.positions.items() if at < len(fields)}
         title, year = split_year(cells["title"])
         if written := re.match(r"[12]\d{3}\b", cells["year"]):
             title = title if year in (None, int(written[0])) else cells["title"]
@@ -110,7 +121,7 @@ class Export:
         genres = re.findall(r"[^,|\s][^,|]*", cells["genres"].replace("_", "-").title())
         return Row(
             line=line,
-            stars=stars,
+            rating=number_in(cells["rating"]),
             titles=tuple(filter(None, titles)),
             year=year,
             genres=tuple(genres) if self.site == IMDB else (),
@@ -119,7 +130,8 @@ class Export:
             uri=cells["uri"],
             other_kind="" if _FILM_KIND.search(kind) else cells["kind"][:40],
             time=cells["time"],
-            label=label,
+            label=(cells["title"] or cells["item"] or cells["imdb"])[:80],
+            fault=self._fault(cells, fields),
         )
 
 

@@ -1,27 +1,79 @@
 """One person's export as a profile, under the ids that the rest of their network uses."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from gossipknn.data.catalog import Catalog, Film
-from gossipknn.data.exports import TABLE, Export, Row, open_export
-from gossipknn.data.files import content_of, opened, ratings_file
+from gossipknn.data.exports import LETTERBOXD, TABLE, Export, Row, Scale, open_export
+from gossipknn.data.files import File, content_of, find, opened, ratings_file
+from gossipknn.data.matching import Matcher
 from gossipknn.data.sources import locate
 from gossipknn.data.title_files import read_catalog, read_imdb_links
-from gossipknn.data.titles import TitleIndex, derived_id, titled
+from gossipknn.data.titles import derived_id, natural_title, titled
 from gossipknn.errors import InputError
+
+Choices = Mapping[str, str | None]  # By an entry's key: the item meant, or None for a film apart.
+
+_LISTED_CANDIDATES = 3
+
+
+class Outcome(StrEnum):
+    """What became of a row. Each value is a heading under which to list such rows."""
+
+    CHOSEN = "Chosen by you"
+    MATCHED = "Matched"
+    TAKEN_FOR = "Taken for a film of another spelling or year"
+    OWN = "Not in the catalog, and kept by title and year"
+    DOUBTFUL = "Left out until you say which film it is"
+    OFF_SCALE = "Left out, as the rating is off your scale"
+    UNRATED = "Seen, but not rated"
+    NOT_A_FILM = "Left out, as it is not a film"
+    REPEATED = "Left out, as it is rated again"
+    UNREADABLE = "Left out, as it cannot be read"
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One row of an export."""
+
+    line: int
+    key: str  # The same in the next export, even if the site corrects the title. Never shared.
+    film: Film  # As the export writes it.
+    stars: float | None
+    item: str | None  # None unless the rating is in the profile.
+    outcome: Outcome
+    reason: str = ""  # Empty where there is nothing to tell.
+    candidates: tuple[str, ...] = ()  # The items that it may be, to choose from.
+
+    @property
+    def notice(self) -> str:
+        verb = "kept" if self.item else "skipped"
+        return f"line {self.line}: {verb} {self.film.title!r}: {self.reason}"
 
 
 @dataclass(frozen=True, slots=True)
 class Personal:
-    site: str  # "Letterboxd", "IMDb", "movielens.org" or "table"
+    site: str  # Such as "Letterboxd", or "table".
     profile: dict[str, float]  # Stars by item.
     films: dict[str, Film]  # For each item of the profile.
     catalog: Catalog  # The network's whole catalog; empty if it has none.
-    notices: tuple[str, ...]  # One for each row that was skipped or is in doubt.
+    entries: tuple[Entry, ...]
+    seen: dict[str, Film]  # Outside the profile, but known to the person, or perhaps so.
+
+    @property
+    def notices(self) -> tuple[str, ...]:
+        """One for each row that was skipped, or taken for a film that it does not name exactly."""
+        return tuple(entry.notice for entry in self.entries if entry.reason)
+
+
+class LinkedCatalog(NamedTuple):
+    films: Catalog
+    imdb_links: Mapping[int, str]  # The item for each IMDb number.
 
 
 def is_personal_export(path: str | Path) -> bool:
@@ -34,135 +86,214 @@ def is_personal_export(path: str | Path) -> bool:
     return True
 
 
-def read_personal(path: str | Path, catalog_folder: str | Path | None = None) -> Personal:
-    """Read an export. The catalog is a MovieLens folder or zip, or a data set's name."""
-    catalog, links = load_catalog(catalog_folder) if catalog_folder else ({}, {})
+def read_personal(
+    path: str | Path,
+    catalog: str | Path | LinkedCatalog | None = None,
+    choices: Choices | None = None,
+) -> Personal:
+    """Read an export. The catalog is a MovieLens folder or zip, a data set's name, or loaded."""
+    if not isinstance(catalog, LinkedCatalog):
+        catalog = load_catalog(catalog) if catalog else LinkedCatalog({}, {})
     with opened(Path(path)) as source:
         file = ratings_file(source)
         try:
-            return _personal(open_export(file), catalog, links)
+            export = open_export(file)
+            folder = content_of(source) if source.is_dir() else Path(str(source)).parent
+            watched = _watched_in(folder) if export.site == LETTERBOXD else []
+            return _personal(export, watched, catalog, choices or {})
         except InputError as error:
             raise InputError(f"cannot read {file}: {error}") from error
 
 
-def load_catalog(source: str | Path) -> tuple[Catalog, dict[int, str]]:
-    """The films of a folder, zip or named data set, and the item for each IMDb number."""
+def load_catalog(source: str | Path) -> LinkedCatalog:
+    """The films of a folder, zip or named data set."""
     path = locate(source)
     with opened(path) as place:
         folder = content_of(place) if place.is_dir() else path.parent
-        catalog = read_catalog(folder)
-        if not catalog:
+        films = read_catalog(folder)
+        if not films:
             raise InputError(
                 f"{source} has no titles: pass a folder with movies.csv, movies.dat or u.item"
             )
         links = read_imdb_links(folder)
-    return catalog, {number: item for number, item in links.items() if item in catalog}
+    return LinkedCatalog(films, {number: item for number, item in links.items() if item in films})
 
 
-class _Match(NamedTuple):
-    item: str | None  # None if the row is to be skipped.
-    remark: str = ""
+def _watched_in(folder: File) -> list[Row]:
+    file = find(folder, ["watched.csv"])
+    try:
+        return open_export(file).rows() if file else []
+    except InputError as error:
+        raise InputError(f"mend or remove the watched.csv beside it, as {error}") from error
 
 
-def _personal(export: Export, catalog: Catalog, links: dict[int, str]) -> Personal:
+def _personal(
+    export: Export, watched: list[Row], catalog: LinkedCatalog, choices: Choices
+) -> Personal:
     if "rating" not in export.positions:
         raise InputError(f"it has no ratings: export your ratings from {export.site}, not a list")
-    rows, remarks = export.rows()
-    matcher = _Matcher(export.site, rows, catalog, links)
-    rows_by_item = defaultdict(list)
-    for row in rows:
-        item, remark = matcher.match(row)
-        if item is not None:
-            rows_by_item[item].append(row)
-        if remark:
-            remarks[row.line] = f"{'kept' if item else 'skipped'} {row.label!r}: {remark}"
+    rows = export.rows()
+    scale, finder = export.scale(rows), _Finder(export.site, rows, catalog, choices)
+    found = _one_film_each([finder.entry_for(row) for row in rows], rows)
+    rated = [_with_stars(entry, row, scale) for entry, row in zip(found, rows, strict=True)]
+    entries = _latest_only(rated, rows, catalog.films)
+    profile = {one.item: one.stars for one in entries if one.item and one.stars is not None}
+    if not profile and not any(entry.outcome is Outcome.DOUBTFUL for entry in entries):
+        raise InputError(
+            f"no row can be used ({entries[0].notice})" if rows else "it holds no ratings"
+        )
 
-    chosen = _one_row_each(rows_by_item, remarks)
-    notices = tuple(f"line {line}: {remark}" for line, remark in sorted(remarks.items()))
-    if not chosen:
-        raise InputError(f"no row can be used ({notices[0]})" if notices else "it holds no ratings")
-    profile = {item: row.stars for item, row in chosen.items()}
-    films = {item: catalog.get(item) or _film(row) for item, row in chosen.items()}
-    return Personal(export.site, profile, films, catalog, notices)
+    keys = {row.key for row in rows}
+    found += [finder.entry_for(row) for row in watched if row.key not in keys]
+    known = {
+        item: catalog.films.get(item, entry.film)
+        for entry in found
+        for item in ([entry.item] if entry.item else entry.candidates)
+    }
+    profile = dict(sorted(profile.items()))
+    films = {item: known.pop(item) for item in profile}
+    return Personal(export.site, profile, films, catalog.films, tuple(entries), seen=known)
 
 
-def _film(row: Row) -> Film:
-    return Film(titled(row.titles[0], row.year) if row.titles else row.item, row.year, row.genres)
-
-
-class _Matcher:
+class _Finder:
     """Finds a row's item: by IMDb number, else by the file's own id, else by title and year."""
 
-    def __init__(self, site: str, rows: list[Row], catalog: Catalog, links: dict[int, str]) -> None:
-        self._site, self._rows, self._catalog, self._links = site, rows, catalog, links
-        self._linked = set(links.values())
+    def __init__(self, site: str, rows: list[Row], catalog: LinkedCatalog, choices: Choices):
+        self._site, self._rows, self._choices = site, rows, choices
+        self._films, self._links = catalog
+        self._linked = set(self._links.values())
+        self._matcher = Matcher(self._films)
 
-    def match(self, row: Row) -> _Match:
+    def entry_for(self, row: Row) -> Entry:
+        if row.fault:
+            return _entry(row, None, Outcome.UNREADABLE, row.fault)
         if row.imdb is not None and row.imdb in self._links:
-            return _Match(self._links[row.imdb])
-        if row.item in self._catalog and self._ids_agree:
-            return _Match(row.item)
+            return _entry(row, self._links[row.imdb], Outcome.MATCHED)
+        if row.item in self._films and self._ids_agree:
+            return _entry(row, row.item, Outcome.MATCHED)
         if row.other_kind:
-            return _Match(None, f"its type is {row.other_kind!r}, and not a film's")
+            reason = f"its type is {row.other_kind!r}, and not a film's"
+            return _entry(row, None, Outcome.NOT_A_FILM, reason)
         # A table's own ids are its network's, unless a catalog can place its titles.
-        has_own_id = self._site == TABLE and row.item and (row.item != row.label or not row.year)
-        if has_own_id and not (self._catalog and row.titles):
-            return _Match(row.item, "the catalog has no such id" if self._catalog else "")
-        return self._by_title(row) if row.titles else _Match(None, "it has no title")
+        is_title = row.year and row.titles and row.item == row.label
+        has_own_id = self._site == TABLE and row.item and not is_title
+        if has_own_id and not (self._films and row.titles):
+            reason = "the catalog has no such id" if self._films else ""
+            return _entry(row, row.item, Outcome.OWN, reason)
+        return self._by_title(row) if row.titles else _apart(row)
 
-    def _by_title(self, row: Row) -> _Match:
+    def _by_title(self, row: Row) -> Entry:
+        item, is_sure, candidates = self._matcher.match(row.titles, row.year)
+        choices = (item,) if item else candidates
+        if row.imdb is not None and not is_sure:  # Another IMDb id outweighs a likeness.
+            choices = tuple(choice for choice in choices if choice not in self._linked)
+        chosen = self._choices.get(row.key, "")
+        if chosen is None or chosen in self._films:
+            entry = _entry(row, chosen, Outcome.CHOSEN) if chosen else _apart(row, Outcome.CHOSEN)
+            return replace(entry, candidates=choices)
+        if not choices:
+            return _apart(row)
         # A site leaves out the year of a film that is not out yet, such as a remake.
-        items = self._titled(row, row.year) if row.year or self._site == TABLE else []
-        if len(items) > 1:
-            return _Match(None, f"it may be {self._listed(items)}")
-        if items and row.imdb is not None and items[0] in self._linked:
-            return _Match(None, f"the catalog's {self._listed(items)} has another IMDb id")
-        if items:
-            return _Match(items[0])
-        if row.year is None:
-            return _Match(None, "it has no year")
-        # Sites date some films a year apart, but so are some namesakes.
-        near = self._titled(row, row.year - 1) + self._titled(row, row.year + 1)
-        doubt = f"as a film of {row.year}, though it may be {self._listed(near)}" if near else ""
-        return _Match(derived_id(row.titles[0], row.year), doubt)
-
-    @cached_property
-    def _index(self) -> TitleIndex:
-        return TitleIndex(self._catalog)
+        lacks_year = row.year is None and self._site != TABLE
+        has_other_id = row.imdb is not None and item in self._linked
+        if item is None or lacks_year or has_other_id:
+            doubt = "it has no year, and" if lacks_year else "it"
+            doubt = "it has another IMDb id, but" if has_other_id else doubt
+            return _entry(
+                row, None, Outcome.DOUBTFUL, f"{doubt} may be {self._listed(choices)}", choices
+            )
+        if is_sure:
+            return _entry(row, item, Outcome.MATCHED)
+        return _entry(row, item, Outcome.TAKEN_FOR, f"taken for {self._listed(choices)}", choices)
 
     @cached_property
     def _ids_agree(self) -> bool:
         """Whether the titles bear out the file's ids: in ml-100k, 6 is not Heat."""
-        rows = [row for row in self._rows if row.item in self._catalog and row.item != row.label]
-        agreeing = sum(row.item in self._titled(row, None) for row in rows)
+        rows = [row for row in self._rows if row.item in self._films and row.item != row.label]
+        alone = ((row, Matcher({row.item: self._films[row.item]})) for row in rows if row.titles)
+        agreeing = sum(bool(matcher.match(row.titles, None).item) for row, matcher in alone)
         return not rows or 2 * agreeing > len(rows)
 
-    def _titled(self, row: Row, year: int | None) -> list[str]:
-        return sorted({item for title in row.titles for item in self._index.matches(title, year)})
+    def _listed(self, items: tuple[str, ...]) -> str:
+        return " or ".join(
+            f"{natural_title(self._films[item].title)!r} (id {item})"
+            for item in items[:_LISTED_CANDIDATES]
+        )
 
-    def _listed(self, items: list[str]) -> str:
-        return " or ".join(f"{self._catalog[item].title!r} (id {item})" for item in items[:3])
+
+def _entry(
+    row: Row, item: str | None, outcome: Outcome, reason: str = "", candidates: tuple[str, ...] = ()
+) -> Entry:
+    title = titled(row.titles[0], row.year) if row.titles and not row.fault else row.label
+    film = Film(title, row.year, row.genres)
+    return Entry(row.line, row.key, film, None, item, outcome, reason, candidates)
 
 
-def _one_row_each(rows_by_item: dict[str, list[Row]], remarks: dict[int, str]) -> dict[str, Row]:
-    """The latest rating of each item. Adds a remark for each row that is left out."""
-    times = {}
-    if any(row.stars != rows[0].stars for rows in rows_by_item.values() for row in rows):
-        times = _times([row for rows in rows_by_item.values() for row in rows])
-    chosen = {}
-    for item, rows in sorted(rows_by_item.items()):
-        *earlier, latest = sorted(rows, key=lambda row: times.get(row.line, 0))
+def _apart(row: Row, outcome: Outcome = Outcome.OWN) -> Entry:
+    """The row as a film outside the catalog."""
+    if row.titles and row.year:
+        return _entry(row, derived_id(row.titles[0], row.year), outcome)
+    return _entry(row, None, Outcome.UNREADABLE, f"it has no {'year' if row.titles else 'title'}")
+
+
+def _one_film_each(entries: list[Entry], rows: list[Row]) -> list[Entry]:
+    """Where two of a person's films lead to one item, the surer keeps it: they know both."""
+    rank = {outcome: at for at, outcome in enumerate(Outcome)}
+    surest = {one.item: one for one in sorted(entries, key=lambda one: -rank[one.outcome])}
+    return [
+        _apart(row)
+        if entry.item
+        and entry.outcome in (Outcome.MATCHED, Outcome.TAKEN_FOR)
+        and entry.outcome is not surest[entry.item].outcome
+        and entry.key != surest[entry.item].key
+        else entry
+        for entry, row in zip(entries, rows, strict=True)
+    ]
+
+
+def _with_stars(entry: Entry, row: Row, scale: Scale) -> Entry:
+    if entry.item is None and entry.outcome is not Outcome.DOUBTFUL:
+        return entry
+    if row.rating is None:
+        return _left_out(entry, Outcome.UNRATED, "its rating is missing or not a number")
+    if not scale.lowest <= row.rating <= scale.highest:
+        side = (
+            f"above {scale.highest:g}" if row.rating > scale.highest else f"below {scale.lowest:g}"
+        )
+        reason = f"its rating, {row.rating:g}, is off your scale, which has none {side}"
+        return _left_out(entry, Outcome.OFF_SCALE, reason)
+    return replace(entry, stars=row.rating * scale.stars_per_point)
+
+
+def _left_out(entry: Entry, outcome: Outcome, reason: str, *candidates: str) -> Entry:
+    return replace(entry, item=None, outcome=outcome, reason=reason, candidates=candidates)
+
+
+def _latest_only(entries: list[Entry], rows: list[Row], films: Catalog) -> list[Entry]:
+    """The same entries, with all but the latest rating of each item left out."""
+    by_item = defaultdict(list)
+    for entry in entries:
+        if entry.item:
+            by_item[entry.item].append(entry)
+    differ = any(one.stars != same[0].stars for same in by_item.values() for one in same)
+    times = _times(rows) if differ else {}
+    site_keys = {row.line: (row.imdb, row.uri) for row in rows}
+    left_out = []
+    for item, same in by_item.items():
+        *earlier, latest = sorted(same, key=lambda one: times.get(one.line, 0))
         if any(
-            (row.imdb, row.uri) != (latest.imdb, latest.uri) and row.stars != latest.stars
-            for row in earlier
+            site_keys[one.line] != site_keys[latest.line] and one.stars != latest.stars
+            for one in earlier
         ):
             reason = "another film of this title and year is rated too"
-            remarks |= {row.line: f"skipped {row.label!r}: {reason}" for row in rows}
+            doubt = (
+                (Outcome.DOUBTFUL, reason, item) if item in films else (Outcome.REPEATED, reason)
+            )
+            left_out += [_left_out(one, *doubt) for one in same]
         else:
-            chosen[item] = latest
             reason = f"line {latest.line} rates it again"
-            remarks |= {row.line: f"skipped {row.label!r}: {reason}" for row in earlier}
-    return chosen
+            left_out += [_left_out(one, Outcome.REPEATED, reason) for one in earlier]
+    return list({entry.line: entry for entry in (*entries, *left_out)}.values())
 
 
 def _times(rows: list[Row]) -> dict[int, int]:

@@ -1,4 +1,4 @@
-"""Telling that two titles mean one film, and finding films by title."""
+"""How titles are written: their years, articles and other names, and the ids made from them."""
 
 import hashlib
 import heapq
@@ -14,9 +14,11 @@ from gossipknn.errors import InputError
 _YEAR = re.compile(r"\((\d{4})(?:[-\u2013]\d{0,4})?\)$")
 _BRACKETS = re.compile(r"\((?:a\.k\.a\.? )?([^()]*)\)")
 # MovieLens files a title under its second word: "Matrix, The", "Buono, Il".
-_MOVED_ARTICLE = re.compile(
-    r"([^:]*), (the|an?|l[aeo]s?|l['\u2019]|il|i|el|un[aeo]?|der|die|das|eine?|de[nt]?|het|en|os?)"
-    r"(:.*)?"
+_ARTICLES = r"the|an?|l[aeo]s?|l['\u2019]|il|i|el|un[aeo]?|der|die|das|eine?|de[nt]?|het|en|os?"
+_MOVED_ARTICLE = re.compile(rf"([^:]*), ({_ARTICLES})(:.*)?")
+# In a whole entry: at the end of the title or of another name in brackets, or before a subtitle.
+_FILED_NAME = re.compile(
+    rf"(^|\((?:a\.k\.a\.? )?)([^()]+?), ((?=[A-Z])(?i:{_ARTICLES}))(?=$|\)| \(|:)"
 )
 _LEADING_ARTICLE = re.compile(r"^(the|an?) +(?=\S)")
 _SUBTITLE = re.compile(r":| - ")
@@ -41,12 +43,27 @@ def titled(title: str, year: int | None) -> str:
     return f"{title} ({year})" if year else title
 
 
+def natural_title(title: str) -> str:
+    """A title as people say it: "The Matrix (1999)" for "Matrix, The (1999)"."""
+
+    def unfiled(name: re.Match[str]) -> str:
+        return f"{name[1]}{name[3]}{' ' * name[3].isalpha()}{name[2]}"
+
+    return _FILED_NAME.sub(unfiled, title) if ", " in title else title
+
+
+def names_in(title: str) -> list[str]:
+    """The names in "Seven (a.k.a. Se7en)": the whole, the main one, and each other one."""
+    title = natural_title(title)
+    return [title, _BRACKETS.sub("", title).strip() or title, *_BRACKETS.findall(title)]
+
+
 def normalized(title: str) -> str:
     """A title without what sources differ on: case, accents, punctuation, a leading article."""
     text = title.casefold().strip()
     if moved := _MOVED_ARTICLE.fullmatch(text):
         text = f"{moved[2]} {moved[1]}{moved[3] or ''}"
-    return _letters(_LEADING_ARTICLE.sub("", text)) or text
+    return letters_of(_LEADING_ARTICLE.sub("", text)) or text
 
 
 def derived_id(title: str, year: int) -> str:
@@ -156,19 +173,19 @@ def _readings(text: str) -> list[tuple[str, int | None]]:
 def _with_words(catalog: Catalog, title: str, year: int | None) -> dict[str, Film]:
     """The films of a year whose title holds every word: a quick sieve before closer looks."""
     words = _words_of(title)
-    if not words and not _letters(title):
+    if not words and not letters_of(title):
         return {item: film for item, film in catalog.items() if title in film.title}
     films = catalog
     if year is not None:
         films = {item: film for item, film in films.items() if film.year == year}
-    for word in sorted(words, key=len, reverse=True) or [_letters(title)]:
+    for word in sorted(words, key=len, reverse=True) or [letters_of(title)]:
         films = {item: film for item, film in films.items() if word in _cached_letters(film.title)}
     return dict(films)
 
 
 def _has_words(title: str, search: str) -> bool:
     """A word may span several only from the start of one: "Lost Ark" has no "star"."""
-    parts = [_letters(part) for part in title.split()]
+    parts = [letters_of(part) for part in title.split()]
     return all(
         any(word in part or "".join(parts[at:]).startswith(word) for at, part in enumerate(parts))
         for word in _words_of(search)
@@ -176,10 +193,10 @@ def _has_words(title: str, search: str) -> bool:
 
 
 def _words_of(search: str) -> set[str]:
-    return {_letters(word) for word in re.findall(r"\w+", search)} - {"", "the", "a", "an"}
+    return {letters_of(word) for word in re.findall(r"\w+", search)} - {"", "the", "a", "an"}
 
 
-def _letters(text: str) -> str:
+def letters_of(text: str) -> str:
     """Only the letters and digits, in lower case and without accents."""
     text = text.replace("&", "and")
     if text.isascii():  # Nine titles in ten, and ten times as quick.
@@ -188,7 +205,7 @@ def _letters(text: str) -> str:
     return "".join(letter for letter in text if unicodedata.category(letter)[0] in "LMN")
 
 
-_cached_letters = lru_cache(maxsize=_CACHED_TITLES)(_letters)
+_cached_letters = lru_cache(maxsize=_CACHED_TITLES)(letters_of)
 
 
 @lru_cache(maxsize=_CACHED_TITLES)
