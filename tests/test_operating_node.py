@@ -13,9 +13,9 @@ from typer.main import get_command
 
 from gossipknn.broker.server import free_port
 from gossipknn.cli.app import app
+from gossipknn.cli.logs import JsonLines, TextLines
 from gossipknn.core.ratings import Ratings
 from gossipknn.errors import InputError
-from gossipknn.node.logs import JsonLines, TextLines
 from gossipknn.transport.client import Client
 
 ANN = Ratings.from_profiles({"ann": {"a": 5, "b": 4}})

@@ -20,13 +20,13 @@ from gossipknn.transport.questions import Listing, Page
 HOSTS_AT_ONCE = 8  # Each sends a megabyte at a time, which the broker must queue.
 
 
-class Export(NamedTuple):
+class LiveGraph(NamedTuple):
     graph: Graph  # A name that several hosts have is written HOST/NAME.
     hosts: list[str]
     missing: dict[str, str]  # Hosts whose peers it lacks, each with the reason.
 
 
-async def export(client: Client) -> Export:
+async def export(client: Client) -> LiveGraph:
     """Edges to peers that have gone are left out, and so are all that touch a `missing` host."""
     edges, turns = _Edges(), asyncio.Semaphore(HOSTS_AT_ONCE)
     whole: list[str] = []
@@ -49,7 +49,7 @@ async def export(client: Client) -> Export:
         hosts = [*hosts, *unread]
         for name in unheard - {host.host for host in unread}:
             missing[name] = f"{name} does not answer, though others have its peers as neighbors"
-    return Export(edges.graph(set(whole), settings.k, settings.metric), sorted(whole), missing)
+    return LiveGraph(edges.graph(set(whole), settings.k, settings.metric), sorted(whole), missing)
 
 
 async def _read_pages(client: Client, host: str, edges: "_Edges") -> None:

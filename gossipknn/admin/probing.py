@@ -26,7 +26,7 @@ _SIMILARITIES_PER_ANSWER = 20_000  # Of each kind, at up to 24 bytes each.
 _STANDARD_ERRORS = 1.96  # For 95% confidence.
 
 
-class Estimate(NamedTuple):
+class RecallEstimate(NamedTuple):
     recall: float
     margin: float  # 0 if every peer was probed.
     sampled: int
@@ -34,7 +34,7 @@ class Estimate(NamedTuple):
     silent_hosts: list[str]  # Known to the sampled peers, and counted as dead.
 
 
-async def estimate_recall(client: Client, hosts: list[HostStatus], size: int) -> Estimate:
+async def estimate_recall(client: Client, hosts: list[HostStatus], size: int) -> RecallEstimate:
     """Raises InputError if any host refuses, and NetworkError if any stops answering."""
     most_k = shared_settings(hosts).k
     # No profile leaves its host until all hosts have shown that they will take part.
@@ -59,7 +59,7 @@ async def estimate_recall(client: Client, hosts: list[HostStatus], size: int) ->
         _score(comparisons, k_of[host_in(probe.address)])
         for probe, *comparisons in zip(probes, *answers, strict=True)
     ]
-    return Estimate(
+    return RecallEstimate(
         *_recall_and_margin(scores, peers), len(scores), hosts, sorted(mentioned - names)
     )
 

@@ -5,21 +5,18 @@ import sys
 
 import typer
 
-from gossipknn.cli.apply import apply
+from gossipknn.cli.admin import apply, export, gateway, status
 from gossipknn.cli.broker import broker, invite, revoke
 from gossipknn.cli.build import build
 from gossipknn.cli.configuring import Command, Configurable
 from gossipknn.cli.demo import demo
 from gossipknn.cli.evaluate import evaluate_command
-from gossipknn.cli.export import export
-from gossipknn.cli.gateway import gateway
 from gossipknn.cli.launch import launch
 from gossipknn.cli.node import node
 from gossipknn.cli.output import notice
 from gossipknn.cli.personal import leave
 from gossipknn.cli.queries import neighbors, predict, recommend
 from gossipknn.cli.simulate import simulate_command
-from gossipknn.cli.status import status
 from gossipknn.errors import InputError, NetworkError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
