@@ -15,6 +15,8 @@ from gossipknn.simulation.run import Run
 from gossipknn.simulation.scenario import Event, Fault, Scenario
 
 FAULTY_ROUNDS, HEALING_ROUNDS = 30, 60
+# Under these, peers rightly hold profiles that no live peer has.
+UNWATCHED = (Fault.NOISE, Fault.OFFLINE)
 ONE_OFF = (Fault.CRASH, Fault.LEAVE, Fault.JOIN, Fault.RESTART)
 
 
@@ -32,10 +34,11 @@ def test_the_graph_heals_after_any_mix_of_faults(seed):
     scenario = Scenario(absent=dice.choice([0, 0.5]), events=events)
     settings = Settings(k=dice.randint(3, 12), metric=dice.choice(list(METRICS)), visitors=16)
     ratings = generate(dice.randint(40, 150), ratings_per_user=15, seed=seed).ratings
-    watch = Watch(Run(ratings, settings, seed=seed, hosts=dice.randint(2, 4), scenario=scenario))
+    run = Run(ratings, settings, seed=seed, hosts=dice.randint(1, 4), scenario=scenario)
+    step = run.step if any(event.fault in UNWATCHED for event in events) else Watch(run).step
 
-    healed = watch.step(FAULTY_ROUNDS + HEALING_ROUNDS)
+    *_, healed = (step() for _ in range(FAULTY_ROUNDS + HEALING_ROUNDS))
 
     story = f"seed {seed}: {'; '.join(map(str, events))}"
-    assert healed.recall >= 0.95, story
+    assert not healed.alive or healed.recall >= 0.95, story
     assert healed.dead_neighbors == 0, story

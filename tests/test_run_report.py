@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from conftest import system_program
 
-from gossipknn.core.settings import PROTOCOLS, Settings
+from gossipknn.core.settings import Settings
 from gossipknn.data.generate import generate
 from gossipknn.graph.exact import exact_graph
 from gossipknn.simulation.experiment import Experiment
@@ -24,11 +24,11 @@ def test_a_browser_shows_the_plots_and_keeps_text_as_text(tmp_path):
     dataset = generate(100)
     scenario = Scenario(MARKUP, rounds=30, events=(Event(Fault.CRASH, 0.4, at=12),))
     first, *others = (
-        simulate(dataset.ratings, Settings(k=5, protocol=protocol), seed=seed, scenario=scenario)
-        for protocol in PROTOCOLS
+        simulate(dataset, Settings(k=5, protocol=protocol), seed=seed, scenario=scenario)
+        for protocol in ("ask", "greedy")
         for seed in range(2)
     )
-    experiment = Experiment(dataset, first)
+    experiment = Experiment(first)
     for run in others:
         experiment.add(run)
     write_report(page := tmp_path / "run.html", experiment, MARKUP)
@@ -36,10 +36,10 @@ def test_a_browser_shows_the_plots_and_keeps_text_as_text(tmp_path):
     flags = ["--headless", "--no-sandbox", f"--user-data-dir={tmp_path}", "--dump-dom"]
     command = [system_program("chromium"), *flags, page.as_uri()]
     shown = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    assert shown.count("<svg") == 6
+    assert shown.count("<svg") == 7
     assert "<script" not in shown
     assert f"<dd>{first.rounds[-1].recall:.3f}</dd>" in shown
-    assert ">40% crash</text>" in shown
+    assert ">40% crash in round 12</text>" in shown
     assert ">greedy</text>" in shown
     assert not re.search(r'(href|src)="(?!#|data:)', shown), "the page needs another file"
 
@@ -47,8 +47,8 @@ def test_a_browser_shows_the_plots_and_keeps_text_as_text(tmp_path):
 @pytest.mark.parametrize(("users", "share"), [(1, 0), (5, 1)])
 def test_a_graph_with_no_links_or_no_peers_still_has_a_report(tmp_path, users, share):
     dataset, crash = generate(users), Scenario(rounds=6, events=(Event(Fault.CRASH, share, at=6),))
-    run = simulate(dataset.ratings, Settings(), scenario=crash)
-    write_report(page := tmp_path / "run.html", Experiment(dataset, run), "few")
+    run = simulate(dataset, Settings(), scenario=crash)
+    write_report(page := tmp_path / "run.html", Experiment(run), "few")
     assert not re.search(r"\bnan\b", re.sub(r'"data:[^"]*"', "", page.read_text("utf-8")))
 
 

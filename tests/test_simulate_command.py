@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -75,6 +76,46 @@ def test_protocols_meet_the_same_seeds_and_faults(tmp_path):
     sent = [float(row["ratings"]) for row in rows[3:]]
     assert found["means"]["greedy"]["ratings"] == estimate(sent)._asdict()
     assert sent[1] == results("--protocol greedy --seed 5 --rounds 12")["rounds"][-1]["ratings"]
+
+
+def test_an_option_that_is_repeated_is_swept():
+    found = results("--k 8 --set visitors=4 --set visitors=9 --rounds 5")
+    assert [(run["k"], run["visitors"]) for run in found["runs"]] == [
+        (5, 4),
+        (5, 9),
+        (8, 4),
+        (8, 9),
+    ]
+    assert list(found["means"])[-1] == "k=8, visitors=9"
+    assert found["runs"][1]["recall"] == results("--set visitors=9 --rounds 5")["recall"]
+    table = simulate(
+        "generated:50", *["--fail", "0", "--fail", "0.5", "--fail-at", "2", "--rounds", "3"]
+    ).stdout
+    assert table.split("\n")[0].split() == ["no", "faults", "50%", "crash", "in", "round", "2"]
+
+
+def test_the_report_and_the_json_carry_every_caveat_that_the_terminal_prints(tmp_path):
+    (scenario := tmp_path / "faults.toml").write_text(
+        'event = [{fault = "join"}, {fault = "crash", at = 5}]'
+    )
+    flags = "--rounds 8 --fail 0.5 --json --scenario", scenario, "--report", tmp_path / "run.html"
+    result = simulate("generated:20", *flags[0].split(), *flags[1:])
+    found, page = json.loads(result.stdout), (tmp_path / "run.html").read_text("utf-8")
+    printed = [
+        line for line in result.stderr.splitlines() if not line.startswith(("round", "saved"))
+    ]
+    assert printed == found["caveats"] == re.findall("<li>(.*?)</li>", page)
+    causes = (
+        "generated",
+        "k was cut to 19",
+        "befell nobody",
+        "before the 50% crash",
+        "nobody is alive",
+    )
+    assert all(cause in caveat for cause, caveat in zip(causes, printed, strict=True))
+    assert page.count("50% crash") == 1, "it is listed as if it had happened"
+    assert [each["recall"] for each in found["rounds"][4:]] == [None] * 4
+    assert "<dt>Recall</dt><dd>none</dd>" in page
 
 
 def test_an_interval_is_students():

@@ -37,7 +37,7 @@ def live_progress(label: str = "") -> Iterator[OnRound]:
         yield lambda now: progress.update(
             task,
             description=prefix + _describe(now),
-            completed=now.settled if now.recall is None else now.recall,
+            completed=now.recall or 0,
         )
 
 
@@ -54,10 +54,11 @@ def results_of(rounds: Sequence["Round"], peers: int, *, sampled: bool) -> dict[
 
 def print_summary(rounds: Sequence["Round"], *, sampled: bool) -> None:
     last = rounds[-1]
+    settled = f"; {last.settled:.0%} have settled" if last.alive else ""
     recall = "" if last.recall is None else f", recall {last.recall:.3f}"
     say(
         f"{last.alive:,} peers{recall}{' (sampled)' if sampled else ''} after {last.round:,} rounds"
-        f" and {last.seconds:.1f} s of gossip; {last.settled:.0%} have settled."
+        f" and {last.seconds:.1f} s of gossip{settled}."
     )
     if last.dead_neighbors:
         say(f"{last.dead_neighbors:.2%} of their neighbors are peers that have left.")
@@ -70,4 +71,5 @@ def print_summary(rounds: Sequence["Round"], *, sampled: bool) -> None:
 
 def _describe(now: "Round") -> str:
     recall = "" if now.recall is None else f"  recall {now.recall:.3f}"
-    return f"round {now.round:>3}{recall}  {now.alive:,} peers  {now.settled:>4.0%} settled"
+    settled = f"  {now.settled:>4.0%} settled" if now.alive else ""
+    return f"round {now.round:>3}{recall}  {now.alive:,} peers{settled}"

@@ -1,6 +1,6 @@
 """The observer's view: the peers' lists as one graph, held against the exact one."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import repeat
 from typing import NamedTuple
@@ -9,19 +9,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gossipknn.compute.arrays import NONE, Ids
+from gossipknn.core.host.host import SETTLED_SHARE
 from gossipknn.core.neighborhood import NeighborLists
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Settings
 from gossipknn.graph.graph import Graph
 from gossipknn.graph.recall import Truth
+from gossipknn.simulation.scenario import Scenario
 
 DEAD = -2
+# Peers seem settled until they notice a fault, so a run goes on for at least this long after one.
+ROUNDS_TO_NOTICE = 25
+MOST_ROUNDS_TO_SETTLE = 200
 
 
 @dataclass(frozen=True, slots=True)
 class Round:
     round: int
-    recall: float | None  # None in a run that is not measured.
+    recall: float | None  # None if the run is not measured, or nobody is alive.
     alive: int
     dead_neighbors: float | None  # The share of list entries that point at the departed.
     settled: float  # The share of the live peers.
@@ -34,6 +39,16 @@ class Round:
     similarities: float
     dropped: float  # Neighbors given up for their silence.
     bytes: float  # What really crossed between hosts, topics included.
+
+
+def is_over(rounds: Sequence[Round], scenario: Scenario) -> bool:
+    """Whether an observer ends the run. The peers themselves never stop."""
+    if scenario.rounds is not None:
+        return len(rounds) >= scenario.rounds
+    calm_rounds = len(rounds) - scenario.last_faulty_round
+    if calm_rounds < (ROUNDS_TO_NOTICE if scenario.last_faulty_round else 1):
+        return False
+    return rounds[-1].settled >= SETTLED_SHARE or calm_rounds >= MOST_ROUNDS_TO_SETTLE
 
 
 class Costs:
@@ -100,9 +115,21 @@ class Referee:
             self._known = ratings, alive.copy(), truth
         return self._known[2]
 
-    def recall(self, snapshot: Snapshot, ratings: Ratings, alive: NDArray[np.bool_]) -> float:
+    def recall(
+        self,
+        snapshot: Snapshot,
+        ratings: Ratings,
+        alive: NDArray[np.bool_],
+        among: NDArray[np.bool_] | None = None,
+    ) -> float | None:
+        """Of the lists of all the living, or of some. None if there is nobody to measure."""
         if not alive.any():
-            return 1.0
+            return None
+        truth = self.truth(ratings, alive)
+        measured = (alive if among is None else among)[alive][truth.rows]
+        if not measured.any():
+            return None
         # The last two places serve DEAD and NONE.
         place_of = np.append(np.cumsum(alive) - 1, [NONE, NONE]).astype(np.int32)
-        return self.truth(ratings, alive).recall(place_of[snapshot.neighbors[alive]])
+        hits = int(truth.hits(place_of[snapshot.neighbors[alive]])[measured].sum())
+        return hits / wanted if (wanted := int(truth.wanted[measured].sum())) else 1.0

@@ -151,7 +151,7 @@ def endless_churn(ratings: Ratings, settings: Settings, share: float) -> Iterato
                 for row, serial in zip(own_rows, serials, strict=False)
             }
             people.put_on(host, np.array(own_rows, np.intp), Ratings.from_profiles(profiles))
-        run.network.run_round()
+        run.step()
         yield run
 
 

@@ -4,7 +4,6 @@ import argparse
 import asyncio
 import random
 import time
-from collections import Counter
 from dataclasses import replace
 
 import aiomqtt
@@ -27,30 +26,36 @@ from gossipknn.transport.client import Client
 from gossipknn.transport.loop import run
 from simulator.benchmarks.running import Processes, print_row
 
-HOSTS = 4
+HOSTS, QUERIES_PER_S = 4, 10
 TARGET, PATIENCE_S = 0.95, 180
 STOPPED_S, BROKER_DOWN_S, FLOOD_S = 60, 10, 30
-AFTER_RESTART_S = 6  # The longest back-off, and a moment to subscribe.
+AFTER_RESTART_S = 12  # Every host is back by then, and has given up any neighbor that it will.
 STRANGERS = 20_000  # Different envelopes in the flood, each from a new name with a new item.
 
 
 class Asker:
+    """Asks at a steady rate. Were it to wait for each answer, a long outage would count as one."""
+
     def __init__(self, client: Client, peers: list[str]) -> None:
         self._client, self._peers = client, peers
-        self._outcomes: Counter[bool] = Counter()
+        self._queries: list[asyncio.Task[bool]] = []
 
     async def keep_asking(self) -> None:
         while True:
-            try:
-                await self._client.recommend(random.choice(self._peers))
-                self._outcomes[True] += 1
-            except (InputError, NetworkError):
-                self._outcomes[False] += 1
-            await asyncio.sleep(0.1)
+            self._queries.append(asyncio.create_task(self._is_answered()))
+            await asyncio.sleep(1 / QUERIES_PER_S)
 
-    def tally(self) -> str:
-        outcomes, self._outcomes = self._outcomes, Counter()
-        return f"{outcomes[True]} of {outcomes.total()}"
+    async def tally(self) -> str:
+        """Of all queries since the last tally."""
+        queries, self._queries = self._queries, []
+        return f"{sum(await asyncio.gather(*queries))} of {len(queries)}"
+
+    async def _is_answered(self) -> bool:
+        try:
+            await self._client.recommend(random.choice(self._peers))
+        except (InputError, NetworkError):
+            return False
+        return True
 
 
 def strangers_asks(settings: Settings, target: str) -> list[bytes]:
@@ -97,7 +102,8 @@ async def measure(source: str, processes: Processes) -> None:
     async def report(fault: str) -> None:
         started = time.monotonic()
         recall = await referee.await_recall(TARGET, PATIENCE_S)
-        print_row(fault, f"{time.monotonic() - started:.0f} s", f"{recall:.3f}", asker.tally())
+        seconds = time.monotonic() - started
+        print_row(fault, f"{seconds:.0f} s", f"{recall:.3f}", await asker.tally())
 
     async with Client(access) as client:
         asker = Asker(client, asked)
@@ -112,9 +118,7 @@ async def measure(source: str, processes: Processes) -> None:
         await asyncio.sleep(BROKER_DOWN_S)
         processes.mosquitto(port)
         await asyncio.sleep(AFTER_RESTART_S)
-        asker.tally()
-        await asyncio.sleep(AFTER_RESTART_S)  # Any neighbor that was wrongly given up is by now.
-        await report(f"The broker down for {BROKER_DOWN_S} s, and up for {2 * AFTER_RESTART_S} s")
+        await report(f"The broker down for {BROKER_DOWN_S} s, and up for {AFTER_RESTART_S} s")
 
         flooding, megabytes = asyncio.create_task(flood(port, payloads)), []
         while not flooding.done():
