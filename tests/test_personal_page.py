@@ -116,7 +116,7 @@ async def test_another_site_can_neither_read_the_page_nor_rate(club, page):
     assert "Worth watching" not in await page.frames[1].content()
     await page.get_by_role("button").click()
     await expect(page.locator("body")).to_contain_text("Other sites may not")
-    assert not club.ann.collection.state.rated.rows
+    assert not club.ann.collection.state.notes.rows
     await runner.cleanup()
 
 
@@ -139,7 +139,7 @@ async def test_bad_requests_change_nothing(club):
         assert await rate(stars=1, title="x" * 100_000) == 413
         for address in "/?from=soon", "/?from=2000&to=1990", "/films?page=last":
             assert (await web.get(address)).status == 400
-        assert not club.ann.collection.state.rated.rows
+        assert not club.ann.collection.state.notes.rows
 
         assert await rate(private="on") == 200
         assert await rate(stars=1) == 200  # From a tab that is older than the mark.

@@ -142,7 +142,8 @@ def leave(
 
 def _get_consent(name: str, access: "Access", collection: "Collection", agreed: bool) -> None:
     """Once for each network. With no terminal to ask at, starting the node is the consent."""
-    from gossipknn.personal.membership import disclosure, membership_in
+    from gossipknn.personal.consent import disclosure
+    from gossipknn.personal.membership import membership_in
 
     last = collection.state.membership
     has_left = last is not None and last.has_left
@@ -151,7 +152,14 @@ def _get_consent(name: str, access: "Access", collection: "Collection", agreed: 
     can_ask = sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty()
     if has_left and not (agreed or can_ask):  # Or a service that restarts would undo `leave`.
         raise InputError(f"{name} has left with `gossipknn leave`: pass --yes to share again")
-    say("\n  ".join(["This node will share your ratings.", *disclosure(name, access, collection)]))
+    say(
+        "\n  ".join(
+            [
+                "This node will share your ratings.",
+                *map(": ".join, disclosure(name, access, collection).items()),
+            ]
+        )
+    )
     if can_ask and not agreed and not typer.confirm("Share them?"):
         say("Nothing was shared.")
         raise typer.Exit(1)

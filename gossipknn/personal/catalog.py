@@ -6,8 +6,7 @@ import zipfile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from gossipknn.data.catalog import Catalog
-from gossipknn.data.personal import load_catalog
+from gossipknn.data.personal import LinkedCatalog, load_catalog
 from gossipknn.data.title_files import catalog_text
 
 
@@ -21,7 +20,7 @@ def pack(source: str) -> bytes:
     return packed.getvalue()
 
 
-def unpack(packed: bytes) -> tuple[Catalog, dict[int, str]]:
+def unpack(packed: bytes) -> LinkedCatalog:
     with TemporaryDirectory() as folder:
         path = Path(folder, "catalog.zip")
         path.write_bytes(packed)

@@ -1,115 +1,179 @@
-"""Following the person's export as it changes. It is only ever read."""
+"""Following the person's export as it changes. A file of their own is only ever read."""
 
 import asyncio
 import logging
+import os
+import re
 import time
-from contextlib import suppress
 from pathlib import Path
+from urllib.parse import quote, unquote_to_bytes
 
-from gossipknn.data.catalog import Catalog
 from gossipknn.data.files import opened, ratings_file, text_of
-from gossipknn.data.personal import Personal, load_catalog, read_personal
+from gossipknn.data.personal import Entry, LinkedCatalog, Personal, load_catalog, read_personal
 from gossipknn.data.titles import item_naming
+from gossipknn.disk import Watcher, replacing
 from gossipknn.errors import InputError
 from gossipknn.personal.collection import Collection
+from gossipknn.personal.state import State
 
 log = logging.getLogger(__name__)
 
 # A download that stalls looks like a shorter export. So one that stops mid-line, or lacks more than
 # this share of the films, can only add to them until it has been left alone for so long.
 SUSPECT_SHARE, STALL_S = 0.2, 600.0
+NO_CATALOG = LinkedCatalog({}, {})
+_WHOLE_OR_NOTHING = (".json", ".xlsx", ".gz")
 
-Stamp = list[tuple[int, float]]  # The size and time of each file.
+
+def last_export(state: State) -> Path | None:
+    quoted = state.export_path
+    return Path(os.fsdecode(unquote_to_bytes(quoted))) if quoted else None
 
 
-class Export:
-    """Reads the file at once. If it cannot, the ratings from the last time stand in."""
+class ExportReader:
+    """Reads the file at once. If it cannot, the ratings from the last time stand in.
+
+    With no path, the person has given no export yet.
+    """
 
     def __init__(
-        self, path: str | Path, catalog_source: str | None, collection: Collection
+        self, path: str | Path | None, catalog: LinkedCatalog | None, collection: Collection
     ) -> None:
-        self.path = Path(path).expanduser()
-        self.notices: tuple[str, ...] = ()  # Of the last reading.
-        self._source, self._collection = catalog_source, collection
-        self._seen = self._read = self._stamp()
+        self.path = Path(path).expanduser().absolute() if path else None
+        self.entries: tuple[Entry, ...] = ()  # Each row of the last reading, and what became of it.
+        self.problem = ""  # Why the ratings are not quite those in the file.
+        self._linked, self._collection = catalog or NO_CATALOG, collection
+        self.catalog, self.naming = self._linked.films, item_naming(self._linked.films)
+        self._watcher, self._reading = Watcher(self._files), asyncio.Lock()
         self._is_suspect = False
         self._first: Personal | None = None
         try:
-            self._first = read_personal(self.path, catalog_source)
-            self.catalog: Catalog = self._first.catalog
+            nothing = Personal("", {}, {}, self.catalog, (), {})
+            self._first = self._read(self.path) if self.path else nothing
         except InputError as error:
-            self.catalog = load_catalog(catalog_source)[0] if catalog_source else {}
-            if collection.state.naming != item_naming(self.catalog):
+            if collection.state.naming != self.naming:
                 raise
             self._give_up(error)
-        self.naming = item_naming(self.catalog)
 
     def adopt(self) -> None:
         """Store the first reading, once its catalog is known to be the network's."""
-        if self._first:
-            self._take(self._first)
-            self._first = None
+        first, self._first = self._first, None
+        if first and self.path:
+            self._take(first, self.path)
+        elif first:  # A state of format 1 has an export's ratings, but not its path.
+            self._collection.take_export(first, keep=self._collection.state.exported.rows)
 
     async def look_again(self) -> bool:
         """Read the file if it has changed and is now at rest. Returns whether it was read."""
-        before, self._seen = self._seen, self._stamp()
-        is_due = self._seen != self._read or (self._is_suspect and self._is_past_stalling())
-        if self._seen != before or not is_due:
+        has_changed = self._watcher.has_come_to_rest()
+        if not (has_changed or (self._is_suspect and self._is_past_stalling())):
             return False
-        self._read, self._is_suspect = self._seen, False
         try:
-            personal = await asyncio.to_thread(read_personal, self.path, self._source)
-            if item_naming(personal.catalog) != self.naming:
-                raise InputError(f"the catalog {self._source} has changed: restart the node")
-        except InputError as error:
+            await self._read_again()
+        except (InputError, OSError) as error:
             self._give_up(error)
             return False
-        self._take(personal)
         return True
 
-    def _take(self, personal: Personal) -> None:
-        doubted = set() if self._is_past_stalling() else self._doubted(personal.profile)
-        self._is_suspect = bool(doubted)
-        self._collection.take_export(personal, keep=doubted)
-        log.info("read %d ratings from %s", len(personal.profile), self.path.name)
-        warning = (
-            f"it may be half written, so {len(doubted):,} of your ratings stay as they were until"
-            f" it has been unchanged for {STALL_S / 60:g} minutes"
-        )
-        self._report(*personal.notices, *([warning] if doubted else []))
+    async def receive(self, name: str, content: bytes) -> None:
+        """Follow a private copy of a file that was dropped on the page, if it can be read."""
+        suffix = re.search(r"(\.[a-z]{1,7}){0,2}$", name.lower())
+        copy = self._collection.state.path.with_suffix(f".export{suffix[0] if suffix else ''}")
+        async with self._reading:
+            with replacing(copy := copy.absolute()) as draft:
+                draft.touch(0o600)
+                draft.write_bytes(content)
+                try:
+                    personal = await asyncio.to_thread(self._read, draft)
+                except InputError as error:
+                    raise InputError(str(error).replace(str(draft), name)) from error
+            old, self.path = self.path, copy
+            self._watcher = Watcher(self._files)
+            self._take(personal, copy)
+            if old and old != copy and self._is_copy(old):
+                old.unlink(missing_ok=True)
 
-    def _doubted(self, profile: dict[str, float]) -> set[str]:
-        """The items whose loss or change may be nothing but the file's missing end."""
+    async def choose(self, key: str, item: str | None) -> None:
+        """Settle which film a row means: "" for none in the catalog, None to leave it in doubt."""
         state = self._collection.state
+        with state.transaction():
+            state.choices.update({key: item})
+        await self._read_again()
+
+    async def _read_again(self) -> None:
+        async with self._reading:
+            self._is_suspect = False
+            if self.path:
+                self._take(await asyncio.to_thread(self._read, self.path), self.path)
+
+    def _read(self, path: Path) -> Personal:
+        choices = {key: item or None for key, item in self._collection.state.choices.rows.items()}
+        return read_personal(path, self._linked, choices)
+
+    def _take(self, personal: Personal, path: Path) -> None:
+        is_whole = self._is_copy(path) or self._is_past_stalling()
+        doubted = set() if is_whole else self._doubted(personal, path)
+        self._collection.take_export(personal, keep=doubted)
+        self._collection.state.export_path = quote(os.fsencode(path))
+        self.entries, self._is_suspect, self.problem = personal.entries, bool(doubted), ""
+        log.info("read %d ratings from %s", len(personal.profile), path.name)
+        for notice in () if self._is_copy(path) else personal.notices:
+            log.warning("%s: %s", path.name, notice)
+        for note in self._collection.private.values():
+            if note.held_for:
+                log.warning(
+                    "%s is held back until you decide on your page, as it may be your private %s",
+                    note.film.title,
+                    note.held_for,
+                )
+        if doubted:
+            self._report(
+                f"your export may be half written, so {len(doubted):,} of your ratings stay as they"
+                f" were until it has been unchanged for {STALL_S / 60:g} minutes"
+            )
+
+    def _doubted(self, personal: Personal, path: Path) -> set[str]:
+        """The items whose loss or change may be nothing but the file's missing end."""
+        state, profile = self._collection.state, personal.profile
         before = state.exported.rows if state.naming == self.naming else {}
-        if self._ends_mid_line():  # Even the last rating may be cut short, from 3.5 to 3.
-            return {item for item, old in before.items() if profile.get(item) != old.stars}
-        missing = before.keys() - profile.keys()
+        keys = {entry.key for entry in personal.entries if entry.stars is not None}
+        missing = {item for item, old in before.items() if not (item in profile or old.key in keys)}
+        if _ends_mid_line(path):  # Even the last rating may be cut short, from 3.5 to 3.
+            both = before.keys() & profile.keys()
+            return missing | {item for item in both if profile[item] != before[item].stars}
         return missing if len(missing) > SUSPECT_SHARE * len(before) else set()
 
-    def _ends_mid_line(self) -> bool:
-        try:
-            with opened(self.path) as source:
-                file = ratings_file(source)
-                is_zipped = not isinstance(file, Path)  # Half a zip does not open at all.
-                return not (is_zipped or text_of(file.read_bytes()).endswith("\n"))
-        except InputError:
-            return True
-
-    def _give_up(self, error: InputError) -> None:
+    def _give_up(self, error: Exception) -> None:
         self._report(f"your ratings stay as they were, because {error}")
 
-    def _report(self, *notices: str) -> None:
-        self.notices = notices
-        for notice in notices:
-            log.warning("%s: %s", self.path.name, notice)
+    def _report(self, problem: str) -> None:
+        self.problem = problem
+        log.warning("%s", problem)
+
+    def _is_copy(self, path: Path) -> bool:
+        return str(path).startswith(
+            str(self._collection.state.path.absolute().with_suffix(".export"))
+        )
 
     def _is_past_stalling(self) -> bool:
-        return all(time.time() - changed > STALL_S for _, changed in self._seen)
+        return all(time.time() - one.modified_ns / 1e9 > STALL_S for one in self._watcher.stamps)
 
-    def _stamp(self) -> Stamp:
-        with suppress(OSError):
-            folder = self.path.is_dir()
-            files = [*self.path.glob("*"), *self.path.glob("*/*")] if folder else [self.path]
-            return sorted((found.st_size, found.st_mtime) for found in map(Path.stat, files))
-        return []
+    def _files(self) -> list[Path]:
+        if self.path and self.path.is_dir():
+            return [*self.path.glob("*"), *self.path.glob("*/*")]
+        return [self.path] if self.path else []
+
+
+def Export(path: str | Path, source: str | None, collection: Collection) -> ExportReader:
+    return ExportReader(path, load_catalog(source) if source else None, collection)
+
+
+def _ends_mid_line(path: Path) -> bool:
+    try:
+        with opened(path) as source:
+            file = ratings_file(source)
+            # Half a zip, workbook or JSON file does not open at all.
+            is_lines = isinstance(file, Path) and file.suffix.lower() not in _WHOLE_OR_NOTHING
+            return is_lines and not text_of(file.read_bytes()).endswith("\n")
+    except InputError:
+        return True

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
 from filelock import FileLock, Timeout
@@ -13,21 +13,60 @@ from platformdirs import user_data_path
 
 from gossipknn.core.addresses import host_name_for
 from gossipknn.data.catalog import Film
+from gossipknn.disk import replacing
 from gossipknn.errors import InputError
 from gossipknn.transport.access import Access
 
 Value = TypeVar("Value")
+Shelf = Literal["", "seen", "dismissed", "watchlist"]
 
 # Raise it for any change to the tables, or to the records below, that this code would misread.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _APPLICATION_ID = int.from_bytes(b"gknn")
-_TABLES = ("exported", "rated", "private", "archive", "facts")
 _SUFFIX = ".sqlite"
 
+# Each script makes the next format from the one before. A new file goes through them all.
+_TABLE = "CREATE TABLE {} (key TEXT PRIMARY KEY, value TEXT NOT NULL);".format
+_MIGRATIONS = (
+    f"PRAGMA application_id = {_APPLICATION_ID};"
+    + "".join(map(_TABLE, ("exported", "rated", "private", "archive", "facts"))),
+    "".join(map(_TABLE, ("notes", "watched", "choices", "noted")))
+    + """
+    INSERT INTO notes SELECT key, json_object(
+        'film', json(json_extract(value, '$.film')),
+        'stars', coalesce(json_extract(value, '$.stars'), 0)
+    ) FROM rated;
+    INSERT OR IGNORE INTO notes SELECT key, json_object('film', json(value)) FROM private;
+    UPDATE notes SET value = json_set(value, '$.is_private', json('true'))
+        WHERE key IN (SELECT key FROM private);
+    DROP TABLE rated;
+    DROP TABLE private;
+    """,
+)
 
-class Rating(msgspec.Struct, frozen=True):
+
+class Exported(msgspec.Struct, frozen=True):
+    """A rating in the export."""
+
     film: Film  # An id alone would mean another film under another catalog.
-    stars: float | None  # None takes back a rating in the export.
+    stars: float
+    key: str = ""  # The export's own name for the row, which outlasts a corrected title.
+
+
+class Note(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What the person has said of one film, beyond their export."""
+
+    film: Film
+    key: str = ""  # Of its row in the export, if it has ever had one.
+    stars: float | None = None  # None leaves it to the export, and 0 takes that rating back.
+    is_private: bool = False
+    shelf: Shelf = ""
+    held_for: str = ""  # The title of a private film that this may be, until the person decides.
+
+
+class Preferences(msgspec.Struct, frozen=True):
+    variety: bool = False
+    background: bool = True
 
 
 class Archived(msgspec.Struct, frozen=True):
@@ -37,6 +76,13 @@ class Archived(msgspec.Struct, frozen=True):
     seen: float  # Seconds since 1970.
 
 
+class Noted(msgspec.Struct, frozen=True):
+    """The newest word that the broker has passed on from a host. No older one is believed."""
+
+    serial: int
+    void_at: float  # Seconds since 1970.
+
+
 class Membership(msgspec.Struct, frozen=True):
     """The network that the person last agreed to share with."""
 
@@ -44,6 +90,7 @@ class Membership(msgspec.Struct, frozen=True):
     access: Access
     settings: dict[str, int | str]
     has_left: bool = False
+    is_revoked: bool = False
 
 
 def state_path(host: str, folder: Path | None = None) -> Path:
@@ -58,55 +105,62 @@ def _folder(folder: Path | None) -> Path:
     return folder.expanduser() if folder else user_data_path("gossipknn", appauthor=False)
 
 
+class Fact(Generic[Value]):
+    """An attribute of a `State`, read afresh each time: `leave` writes from another process."""
+
+    def __init__(self, kind: type[Value]) -> None:
+        self._kind = kind
+
+    def __set_name__(self, _: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, state: "State", _: type) -> Value | None:
+        found = state.database.execute("SELECT value FROM facts WHERE key = ?", [self._name])
+        rows = found.fetchall()
+        return msgspec.json.decode(rows[0][0], type=self._kind) if rows else None
+
+    def __set__(self, state: "State", value: Value | None) -> None:
+        with _saving(state.path):
+            _write(state.database, "facts", {self._name: value})
+
+
 class State:
     """Each table maps a key to JSON. Only the process that has made a `claim` may change one."""
 
+    membership = Fact(Membership)
+    naming = Fact(str)  # Stands for the catalog that the stored ids refer to.
+    export_path = Fact(str)  # Percent-encoded, as a path need not be valid Unicode.
+    preferences = Fact(Preferences)
+    token = Fact(str)  # The page's, kept so that an open tab still works after a restart.
+
     def __init__(self, path: Path, database: sqlite3.Connection) -> None:
-        self.path, self._database = path, database
-        self.exported = Table(database, "exported", Rating)  # By item, as are the next two.
-        self.rated = Table(database, "rated", Rating)  # On the page.
-        self.private = Table(database, "private", Film)
-        self.archive = Table(database, "archive", Archived)  # By address.
+        self.path, self.database = path, database
+        self.exported = Records(database, "exported", Exported)  # By item, as are the next two.
+        self.watched = Records(database, "watched", Film)  # In the export, with no rating.
+        self.notes = Records(database, "notes", Note)
+        # The item that the person chose for a doubtful row, by its key; "" for none of them.
+        self.choices = Records(database, "choices", str)
+        self.archive = Records(database, "archive", Archived)  # By address.
+        self.noted = Records(database, "noted", Noted)  # By a digest of the host's name.
+        for name, fact in vars(State).items():
+            if isinstance(fact, Fact):
+                getattr(self, name)  # Damage is to show now, and not in the middle of a run.
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """All of the changes within are kept, or none."""
         try:
-            with self._database:
-                self._database.execute("BEGIN IMMEDIATE")
+            with _saving(self.path), self.database:
+                self.database.execute("BEGIN IMMEDIATE")
                 yield
-        except BaseException as error:
-            for table in self.exported, self.rated, self.private, self.archive:
-                table.load()
-            if isinstance(error, sqlite3.OperationalError):  # Such as a full disk.
-                raise OSError(f"cannot save to {self.path}: {error}") from error
+        except BaseException:
+            for table in vars(self).values():
+                if isinstance(table, Records):
+                    table.load()
             raise
 
-    # Facts are read afresh each time: `leave` changes the membership from another process.
 
-    @property
-    def membership(self) -> Membership | None:
-        return self._fact("membership", Membership)
-
-    @membership.setter
-    def membership(self, membership: Membership | None) -> None:
-        _write(self._database, "facts", {"membership": membership})
-
-    @property
-    def naming(self) -> str | None:
-        """Stands for the catalog that the stored ids refer to."""
-        return self._fact("naming", str)
-
-    @naming.setter
-    def naming(self, naming: str | None) -> None:
-        _write(self._database, "facts", {"naming": naming})
-
-    def _fact(self, key: str, kind: type[Value]) -> Value | None:
-        rows = self._database.execute("SELECT value FROM facts WHERE key = ?", [key]).fetchall()
-        return msgspec.json.decode(rows[0][0], type=kind) if rows else None
-
-
-class Table(Generic[Value]):
+class Records(Generic[Value]):
     """Read `rows` at any time, and change them within a transaction."""
 
     def __init__(self, database: sqlite3.Connection, name: str, kind: type[Value]) -> None:
@@ -135,12 +189,17 @@ class Table(Generic[Value]):
 @contextmanager
 def opened_state(path: Path) -> Iterator[State]:
     """Made if it is missing, for its owner's eyes only."""
-    path.parent.mkdir(0o700, parents=True, exist_ok=True)
     if not path.exists():
-        path.touch(0o600)
+        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        # In one step, so that an empty file can only be one that has lost its private marks.
+        with replacing(path) as draft, _saving(path):
+            draft.touch(0o600)
+            with closing(sqlite3.connect(draft, isolation_level=None)) as database:
+                _migrate(database, 0)
     with closing(sqlite3.connect(path, isolation_level=None)) as database:
         try:
-            _prepare(database, path)
+            version = _checked_version(database, path)
+            _migrate(database, version)
             state = State(path, database)
         except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
             raise InputError(
@@ -165,30 +224,44 @@ def claim(path: Path, wait_s: float = 0) -> Iterator[None]:
         yield
 
 
-def _prepare(database: sqlite3.Connection, path: Path) -> None:
+def _checked_version(database: sqlite3.Connection, path: Path) -> int:
     # With these and the default journal, a power cut loses nothing, and what is deleted is gone.
-    database.executescript("PRAGMA synchronous = EXTRA; PRAGMA secure_delete = ON")
-    [(application, version, tables)] = database.execute(
-        "SELECT *, (SELECT count(*) FROM sqlite_master)"
-        " FROM pragma_application_id, pragma_user_version"
+    # On macOS only fullfsync reaches the disk itself.
+    database.executescript(
+        "PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON"
+    )
+    [(application, version, page_size, verdict)] = database.execute(
+        "SELECT * FROM pragma_application_id, pragma_user_version, pragma_page_size,"
+        " pragma_quick_check(1)"
     ).fetchall()
-    if not tables:
-        database.executescript(
-            f"BEGIN IMMEDIATE; PRAGMA application_id = {_APPLICATION_ID};"
-            f"PRAGMA user_version = {FORMAT_VERSION};"
-            + "".join(
-                f"CREATE TABLE IF NOT EXISTS {name} (key TEXT PRIMARY KEY, value TEXT NOT NULL);"
-                for name in _TABLES
-            )
-            + "COMMIT"
-        )
-    elif application != _APPLICATION_ID:
+    size = path.stat().st_size
+    if size < page_size or size % page_size:  # SQLite would read the missing end as zeros.
+        raise sqlite3.DatabaseError("its end is missing" if size else "it is empty")
+    if verdict != "ok":
+        raise sqlite3.DatabaseError("it is damaged")
+    if application != _APPLICATION_ID:
         raise InputError(f"{path} is another program's file: choose another --data folder")
-    elif version > FORMAT_VERSION:
+    if version > FORMAT_VERSION:
         raise InputError(
             f"{path} has format {version}, and this gossipknn reads only up to {FORMAT_VERSION}:"
             " upgrade gossipknn"
         )
+    return int(version)
+
+
+def _migrate(database: sqlite3.Connection, version: int) -> None:
+    if scripts := "".join(_MIGRATIONS[version:]):
+        database.executescript(
+            f"BEGIN IMMEDIATE; {scripts} PRAGMA user_version = {FORMAT_VERSION}; COMMIT"
+        )
+
+
+@contextmanager
+def _saving(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.OperationalError as error:  # Such as a full disk.
+        raise OSError(f"cannot save to {path}: {error}") from error
 
 
 def _write(database: sqlite3.Connection, table: str, changes: Mapping[str, Any]) -> None:

@@ -18,8 +18,9 @@ from gossipknn.data.titles import exact_films, find_films, identify_film, split_
 from gossipknn.errors import InputError
 from gossipknn.personal.archive import KEEP_DAYS
 from gossipknn.personal.collection import STARS
+from gossipknn.personal.consent import disclosure
 from gossipknn.personal.member import Member
-from gossipknn.personal.membership import audience_of, disclosure
+from gossipknn.personal.membership import audience_of
 from gossipknn.personal.page.server import TOKEN
 from gossipknn.recommend.answers import Filter
 from gossipknn.recommend.recommender import recommend
@@ -89,10 +90,10 @@ class Views:
         else:
             profile, private = (
                 self._member.collection.profile,
-                self._member.collection.state.private,
+                self._member.collection.private,
             )
             items = sorted(
-                profile.keys() | private.rows.keys(),
+                profile.keys() | private.keys(),
                 key=lambda item: (-profile.get(item, 0), catalog[item].title),
             )
         return self._render(
@@ -147,12 +148,10 @@ class Views:
         row = _number(form.get("row", ""), int) or 1
         # Only what was changed on the form counts, or an old tab could share a private film.
         is_private = "private" in form
-        self._member.collection.rate(
-            item,
-            film,
-            None if stars == _number(form.get("had_stars", ""), float) else stars,
-            None if is_private == ("was_private" in form) else is_private,
-        )
+        if stars is not None and stars != _number(form.get("had_stars", ""), float):
+            self._member.collection.change(item, film, stars=stars)
+        if is_private != ("was_private" in form):
+            self._member.collection.change(item, film, is_private=is_private)
         await self._member.share()
         path = "/" if form.get("back") == "/" else "/films"
         query = urlencode({**_kept(request), "saved": item})
