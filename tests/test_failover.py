@@ -48,7 +48,7 @@ async def test_a_host_moves_to_another_node_and_gossip_goes_on(tmp_path, monkeyp
 
 
 async def test_a_broker_that_does_not_answer_is_hung_up_on(monkeypatch):
-    monkeypatch.setattr("gossipknn.transport.connection.CONNECT_TIMEOUT_S", 0.2)
+    monkeypatch.setattr("gossipknn.transport.line.CONNECT_TIMEOUT_S", 0.2)
     hung_up = asyncio.Event()
 
     async def say_nothing(reader, writer):

@@ -108,9 +108,9 @@ async def test_a_member_cannot_read_anothers_inbox(club):
 
 
 async def test_a_member_cannot_publish_as_another(club):
-    inboxes = f"{NET}/ann/+", f"{NET}/ann/+/+", f"{NET}/all/+", f"{NET}/meet-3/+"
+    inboxes = f"{NET}/ann/+", f"{NET}/ann/+/+", f"{NET}/all/+", f"{NET}/all/+/+"
     async with plain_client(club["ann"], *inboxes) as ann, plain_client(club["eve"]) as eve:
-        for topic in "ann/bob", "ann/bob/eve", "all/bob", "meet-3/bob", "ann/eve":
+        for topic in "ann/bob", "ann/bob/eve", "all/bob", "all/bob/meet-3", "ann/eve":
             await eve.publish(f"{NET}/{topic}", b"hello")
         assert await topics_before(ann, f"{NET}/ann/eve") == []
 

@@ -10,7 +10,9 @@ from gossipknn.transport.access import LOOPBACK
 
 def broker_config(kind: str, folder: NetworkFolder, port: int, **values: object) -> Path:
     path, template = folder.path / f"{kind}-{port}.conf", TEMPLATES.get_template(f"{kind}.conf.j2")
-    path.write_text(template.render(folder=folder.path, port=port, interface=LOOPBACK, **values))
+    (store := folder.path / f"store-{port}").mkdir(exist_ok=True)
+    values |= {"folder": folder.path, "store": store, "port": port, "interface": LOOPBACK}
+    path.write_text(template.render(values))
     return path
 
 
@@ -23,7 +25,6 @@ def nats_configs(folder: NetworkFolder, ports: list[int]) -> dict[int, Path]:
             folder,
             port,
             name=f"nats-{port}",
-            store=folder.path / f"store-{port}",
             route_port=route_ports[port],
             routes=[f"nats://{LOOPBACK}:{other}" for other in route_ports.values()],
         )

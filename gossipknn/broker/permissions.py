@@ -10,7 +10,8 @@ import secrets
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from gossipknn.core.addresses import EVERYONE, SHARD_CHANNELS, topic_of
+from gossipknn.core.addresses import EVERYONE
+from gossipknn.transport.topics import Topics
 
 _MOSQUITTO_HASH_ROUNDS = 101  # Its own default. The passwords are too random to guess.
 
@@ -23,10 +24,12 @@ class Permissions(NamedTuple):
 
 
 def permissions_of(network: str, login: str) -> Permissions:
-    inboxes = [topic_of(network, to, "+") for to in (login, EVERYONE, *SHARD_CHANNELS)]
+    topics = Topics(network)
+    sent = [topics.of(login, "+", conversation) for conversation in ("", "+")]
+    read = [topics.of("+", to, more) for to in (login, EVERYONE) for more in ("", "+")]
     return Permissions(
-        send=[topic_of(network, "+", login), topic_of(network, "+", login, "+")],
-        read=[*inboxes, topic_of(network, login, "+", "+")],
+        send=[*sent, f"{topics.note(login)}/+", f"{topics.roster}/+"],
+        read=[*read, f"{topics.note('+')}/+", f"{topics.roster}/+"],
     )
 
 

@@ -1,7 +1,10 @@
 """What it takes to reach a network: brokers, a login, and whom to trust."""
 
+import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
@@ -50,19 +53,33 @@ def endpoint_of(url: str) -> Endpoint:
     )
 
 
+@dataclass(frozen=True, slots=True, repr=False)
+class Keys:
+    """What makes a member of a sealed network."""
+
+    secret: bytes  # The member's own two keys follow from it.
+    authority: bytes  # The public key that signs the roster.
+    cover: bytes  # Hides the roster from all who were never invited.
+    roster: bytes  # As it was on the day of the invitation.
+
+
 @dataclass(frozen=True, slots=True)
 class Access:
     urls: tuple[str, ...] = field(repr=False)  # Of one cluster's brokers. They may hold a login.
     network: str = DEFAULT_NETWORK
-    # The one name that the broker lets this login send as. A broker with no access list lets
-    # anyone use any name, so a host with no such name answers everyone.
+    # The one name that this member may send as. On an open network anyone can use any name, so
+    # a host with no such name answers everyone.
     name: str | None = None
-    operators: tuple[str, ...] = ()  # Who else may ask about this host's peers.
+    operators: tuple[str, ...] = ()  # Who else may ask about this host's peers, if no roster says.
     username: str | None = None
     password: str | None = field(default=None, repr=False)
     certificate: str | None = field(default=None, repr=False)  # PEM, in place of the system's.
     settings: Mapping[str, int | str] = field(default_factory=dict)  # That a node starts from.
     invitation: str | None = None  # The file that all this came from.
+    keys: Keys | None = field(default=None, repr=False)
+    client_certificate: str | None = field(default=None, repr=False)  # PEM, with its key.
+    publishes_per_s: int | None = None  # A provider's limit. With one, payloads are small too.
+    catalog: str | None = None  # The name of the club's film catalog.
 
     def __post_init__(self) -> None:
         if not self.endpoints:
@@ -75,6 +92,18 @@ class Access:
     @property
     def endpoints(self) -> list[Endpoint]:
         return [endpoint_of(url) for url in self.urls]
+
+    @property
+    def is_sealed(self) -> bool:
+        return self.keys is not None
+
+    def tls_context(self) -> ssl.SSLContext:
+        context = ssl.create_default_context(cadata=self.certificate)
+        if self.client_certificate:
+            with TemporaryDirectory() as private:  # `ssl` takes a key only from a file.
+                (file := Path(private, "client.pem")).write_text(self.client_certificate)
+                context.load_cert_chain(file, password="")  # Or it would ask at the terminal.
+        return context
 
     def lets_ask(self, sender: str) -> bool:
         """Whether a sender may see what this host's peers hold."""

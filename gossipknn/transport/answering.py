@@ -84,7 +84,7 @@ class Answerer:
     async def _answer(self, ask: str, packet: Packet) -> object:
         if (route := self._routes.get(ask)) is None:
             raise InputError(f"{ask!r} is no question: ask {', '.join(sorted(self._routes))}")
-        if not route.public and not self._connection.access.lets_ask(packet.sender):
+        if not route.public and not self._connection.lets_ask(packet.sender):
             self._dropped["not allowed"] += 1
             raise InputError(f"{packet.sender} may not ask about {self._connection.name}'s peers")
         try:

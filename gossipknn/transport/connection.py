@@ -3,25 +3,23 @@
 import asyncio
 import logging
 import random
-import secrets
-import socket
-import ssl
 from collections import Counter, deque
-from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, NoReturn, Self
 
 import aiomqtt
 
-from gossipknn.core.addresses import packet_size, topic_of
 from gossipknn.errors import NetworkError
 from gossipknn.transport.access import Access, Endpoint
+from gossipknn.transport.guard import Guard
+from gossipknn.transport.line import CONNECT_TIMEOUT_S, Ceiling, Line, Refusal
+from gossipknn.transport.notes import Notes
+from gossipknn.transport.parts import Joiner, split
+from gossipknn.transport.sealing import Sealer
+from gossipknn.transport.topics import Route, Topics, route_of, whole_of
 
 log = logging.getLogger(__name__)
-_library_log = logging.getLogger(f"{__name__}.mqtt")
-_library_log.disabled = True  # It would log each failure again, in its own words.
 
-CONNECT_TIMEOUT_S = 3.5  # Not 4, when NATS hangs up: aiomqtt raises if the two coincide.
 # A broker that has gone without a word is noticed within two of these.
 KEEP_ALIVE_S = 15
 # Each wait is a random part of a limit that doubles, so that hosts do not all return at once.
@@ -41,7 +39,8 @@ class Packet(NamedTuple):
 class Connection:
     """Sends as `name`, and hands `on_packet` all that arrives. Nothing is sent twice.
 
-    Entering it raises NetworkError if no broker will have it, unless it is `patient`.
+    With an invitation's keys it seals what it sends, and passes on only what a member has just
+    sent. Entering it raises NetworkError if no broker will have it, unless it is `patient`.
     """
 
     def __init__(
@@ -50,9 +49,23 @@ class Connection:
         self.access, self.name = access, name
         self.is_up = asyncio.Event()
         self.problem = "not yet connected"  # Why it is down, or was last.
+        self.keep_alive_s = KEEP_ALIVE_S  # For the next line.
         self.counts: Counter[str] = Counter()
+        self.dropped: Counter[str] = Counter()  # Bad packets, by reason.
+        # Each is called at a newer roster, with the members who are gone.
+        self.on_roster: list[Callable[[set[str]], None]] = []
         self._on_packet, self._patient = on_packet, patient
-        self._client: aiomqtt.Client | None = None
+        self._topics, self._ceiling = Topics(access.network), Ceiling.of(access)
+        self._sealer = Sealer(name, access.keys) if access.keys else None
+        self._guard = self._sealer and Guard(
+            name, self._topics, self._sealer, self._send_first, self._join, self.dropped
+        )
+        if self._guard:
+            self._guard.on_roster.append(self._roster_has_changed)
+        self.notes = Notes(name, self._topics, self._sealer, self.dropped)
+        self._joiner = Joiner(self.dropped)
+        self._line: Line | None = None
+        self._recipients: set[str] = set()
         self._filters: set[str] = set()
         self._unsent: deque[Packet] = deque()
         self._unsent_bytes = 0
@@ -67,7 +80,7 @@ class Connection:
                 await asyncio.wait([self._task, up], return_when=asyncio.FIRST_COMPLETED)
             finally:
                 up.cancel()
-                if not self.is_up.is_set():
+                if not self.counts["connections"]:
                     await self.__aexit__()
         return self
 
@@ -78,17 +91,33 @@ class Connection:
         if not self._task.cancelled():
             self._task.result()
 
+    @property
+    def members(self) -> frozenset[str] | None:
+        """None on an open network."""
+        return frozenset(self._sealer.roster.members) if self._sealer else None
+
+    @property
+    def is_revoked(self) -> bool:
+        return self._sealer is not None and self._sealer.is_revoked
+
+    @property
+    def is_refused(self) -> bool:
+        """By the broker, which is all that one who was revoked while offline may get to see."""
+        return _REFUSED in self.problem
+
+    def lets_ask(self, sender: str) -> bool:
+        """Whether a sender may see what this host's peers hold."""
+        if self._sealer:
+            return sender == self.name or sender in self._sealer.roster.operators
+        return self.access.lets_ask(sender)
+
     async def listen(self, recipients: Iterable[str], conversation: str) -> None:
         """From now on, receive just what is sent to these, and the answers in a conversation."""
-        network = self.access.network
-        filters = {topic_of(network, recipient, "+") for recipient in recipients}
-        filters.add(topic_of(network, self.name, "+", conversation))
-        before, self._filters = self._filters, filters
-        if client := self._client:
-            with suppress(aiomqtt.MqttError):  # The next connection subscribes afresh.
-                await _subscribe(client, filters - before)
-                if before - filters:
-                    await client.unsubscribe(sorted(before - filters))
+        self._recipients = set(recipients)
+        answers = self._topics.of("+", self.name, conversation)
+        self._filters = {answers, *self._topics.filters_for(self._recipients)}
+        if line := self._line:
+            await line.finish(line.subscribe("packets", self._filters))
 
     def send(
         self, recipient: str, payload: bytes, conversation: str = "", *, urgent: bool = False
@@ -98,7 +127,7 @@ class Connection:
         self._unsent_bytes += len(payload)
         self._all_sent.clear()
         self._has_unsent.set()
-        self._shed_down_to(MAX_UNSENT_BYTES if self._client else 0)
+        self._shed_down_to(MAX_UNSENT_BYTES if self._line else 0)
 
     def has_unsent_for(self, recipient: str) -> bool:
         return any(packet.recipient == recipient for packet in self._unsent)
@@ -106,69 +135,119 @@ class Connection:
     async def flush(self) -> None:
         await self._all_sent.wait()
 
+    async def caught_up(self) -> bool:
+        """Wait for all that the broker has for us so far. False if the line is down, or drops."""
+        line = self._line
+        return line is not None and self.is_up.is_set() and await line.finish(line.echo())
+
+    def reconnect(self) -> None:
+        """Give up the line, as one that has slept is dead."""
+        if self._line:
+            self._line.hang_up("the line went dead")
+
     async def _stay_connected(self) -> None:
         endpoints, backoff = self.access.endpoints, FIRST_BACKOFF_S
-        while True:
+        while not self.is_revoked:
+            connections = self.counts["connections"]
             # In random order, so that hosts spread over a cluster.
             for endpoint in random.sample(endpoints, len(endpoints)):
                 try:
-                    async with self._session(endpoint) as client:
-                        backoff = FIRST_BACKOFF_S
-                        await self._carry(client)
+                    await self._use(endpoint)
                 except* (aiomqtt.MqttError, OSError) as errors:
                     self._note_problem(endpoint, errors.exceptions[0])
             if not self._patient and not self.counts["connections"]:
                 raise NetworkError(self.problem)
+            if self.counts["connections"] > connections:
+                backoff = FIRST_BACKOFF_S
             await asyncio.sleep(random.uniform(0, backoff))
             backoff = min(2 * backoff, LONGEST_BACKOFF_S)
+        self.problem = self._revocation
+        if not self._patient and not self.counts["connections"]:
+            raise NetworkError(self.problem)
+        log.error("%s", self.problem)
 
-    @asynccontextmanager
-    async def _session(self, endpoint: Endpoint) -> AsyncIterator[aiomqtt.Client]:
-        client = _new_client(self.access, endpoint, self._receive)
-        async with AsyncExitStack() as stack:
-            # aiomqtt leaves the socket open if the broker is too slow to accept it.
-            stack.callback(client._client.disconnect)
-            await stack.enter_async_context(client)
-            self._client = client
-            try:
-                await _subscribe(client, self._filters)
+    async def _use(self, endpoint: Endpoint) -> NoReturn:
+        line = Line(self.access, self.name, self._receive, self.counts, self._ceiling)
+        try:
+            async with line.connected(endpoint, self.keep_alive_s):
+                if self._guard:  # First, so that nothing is sealed for one who has been revoked.
+                    await self._guard.begin(line)
+                if self.is_revoked:
+                    raise Refusal
+                self._line = line
+                await line.subscribe("packets", self._filters)
+                await self.notes.begin(line)
                 if self.counts["connections"]:
                     log.info("%s is connected again, to %s", self.name, endpoint)
                 self.counts["connections"] += 1
                 self.problem = ""
                 self.is_up.set()
-                yield client
-            finally:
-                self._client = None
-                self.is_up.clear()
-                self._shed_down_to(0)
+                await self._publish_unsent(line)
+        finally:
+            self._line = None
+            self.is_up.clear()
+            self._shed_down_to(0)
 
-    async def _carry(self, client: aiomqtt.Client) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._publish_unsent(client))
-            await anext(client.messages)  # Yields nothing, but raises when the line drops.
-
-    async def _publish_unsent(self, client: aiomqtt.Client) -> None:
+    async def _publish_unsent(self, line: Line) -> NoReturn:
         while True:
             await self._has_unsent.wait()
             while self._unsent:
-                packet = self._take_oldest()
-                topic = topic_of(
-                    self.access.network, packet.recipient, self.name, packet.conversation
-                )
-                # A slow line stretches the round. A dead one is for the keep-alive to notice.
-                await client.publish(topic, packet.payload, timeout=float("inf"))
-                self.counts["packets_sent"] += 1
-                self.counts["bytes_sent"] += packet_size(topic, packet.payload)
+                _, recipient, payload, conversation = self._take_oldest()
+                topic = self._topics.of(self.name, recipient, conversation)
+                for part in split(payload, await line.room_for(len(payload))):
+                    sealed = self._guard.seal(topic, recipient, part) if self._guard else part
+                    if sealed is not None:
+                        await line.publish(topic, sealed)
             self._has_unsent.clear()
             self._all_sent.set()
 
-    def _receive(self, message: aiomqtt.Message) -> None:
-        _, _, recipient, sender, *rest = message.topic.value.split("/")
-        self.counts["packets_received"] += 1
-        self.counts["bytes_received"] += packet_size(message.topic.value, message.payload)
-        if not message.retain:  # A retained message would be a voice from the past.
-            self._on_packet(Packet(sender, recipient, message.payload, *rest))
+    def _send_first(self, route: Route, payload: bytes) -> None:
+        self.send(route.recipient, payload, route.conversation, urgent=True)
+
+    def _receive(self, topic: str, payload: bytes, was_retained: bool) -> None:
+        if self.is_revoked or not 3 <= topic.count("/") <= 5:
+            return
+        route = route_of(topic)
+        if whole := whole_of(topic):
+            self._receive_kept(whole, route.sender, payload, was_retained)
+        elif was_retained:  # A voice from the past.
+            self.dropped["replayed"] += 1
+        elif not route.conversation and route.recipient not in self._recipients:
+            pass  # Another keeper's shard.
+        elif self._guard:
+            self._guard.hear(topic, route, payload)
+        else:
+            self._join(route, payload)
+
+    def _receive_kept(self, topic: str, sender: str, part: bytes, was_retained: bool) -> None:
+        if topic == self._topics.note(self.name):
+            if not was_retained:
+                self.notes.doubt_own()
+            return
+        payload = part and self._joiner.add((topic, was_retained), part)
+        if self._guard and topic == self._topics.roster:
+            if not was_retained:
+                self._guard.retained_roster.doubt()
+            if payload:
+                self._guard.hear_roster(payload)
+        elif payload:
+            self.notes.hear(sender, payload)
+
+    def _join(self, route: Route, part: bytes) -> None:
+        if (payload := self._joiner.add(route, part)) is not None:
+            self._on_packet(Packet(route.sender, route.recipient, payload, route.conversation))
+
+    def _roster_has_changed(self, gone: set[str]) -> None:
+        if self.is_revoked:
+            self.reconnect()
+        else:
+            self.notes.roster_has_changed(gone)
+        for hook in self.on_roster:
+            hook(gone)
+
+    @property
+    def _revocation(self) -> str:
+        return f"{self.name} is no longer a member of this network: ask for a new invitation"
 
     def _take_oldest(self) -> Packet:
         self._unsent_bytes -= len(self._unsent[0].payload)
@@ -182,57 +261,31 @@ class Connection:
             self._all_sent.set()
 
     def _note_problem(self, endpoint: Endpoint, error: BaseException) -> None:
-        cause = _explained(error)
-        if not self.problem:
-            log.warning("%s lost the broker at %s, and will keep trying", self.name, endpoint)
-        elif cause == _REFUSED and self.counts["connections"] and _REFUSED not in self.problem:
-            log.error("the broker now refuses %s's login: ask for a new invitation", self.name)
+        if self.is_revoked:
+            self.problem = self._revocation
+            return
+        cause, before = _explained(error), self.problem
         self.problem = f"cannot use the broker at {endpoint}: {cause}"
-
-
-def _new_client(
-    access: Access, endpoint: Endpoint, receive: Callable[[aiomqtt.Message], None]
-) -> aiomqtt.Client:
-    class Direct(asyncio.Queue[Any]):
-        """Keeps nothing: what may wait, and what is shed, is for the receiver to decide."""
-
-        def put_nowait(self, message: aiomqtt.Message) -> None:
-            receive(message)
-
-    tls = ssl.create_default_context(cadata=access.certificate) if endpoint.uses_tls else None
-    return aiomqtt.Client(
-        endpoint.hostname,
-        endpoint.port,
-        username=endpoint.username or access.username,
-        password=endpoint.password or access.password,
-        # Whoever connects with a client's id throws that client out, so it is a secret.
-        identifier=secrets.token_hex(11),
-        clean_session=True,
-        keepalive=KEEP_ALIVE_S,
-        timeout=CONNECT_TIMEOUT_S,
-        transport="websockets" if endpoint.uses_websockets else "tcp",
-        websocket_path=(endpoint.path or "/mqtt") if endpoint.uses_websockets else None,
-        tls_context=tls,
-        socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
-        queue_type=Direct,
-        logger=_library_log,
-    )
-
-
-async def _subscribe(client: aiomqtt.Client, filters: set[str]) -> None:
-    if filters:
-        # Longer than a connection may take, as a busy broker answers in its turn.
-        codes = await client.subscribe([(text, 0) for text in sorted(filters)], timeout=30)
-        if any(getattr(code, "is_failure", False) for code in codes):
-            raise aiomqtt.MqttError("it does not let this login read this network's topics")
+        if not self._patient and not self.counts["connections"]:
+            return  # It is raised.
+        if isinstance(error, Refusal) and cause not in before:
+            log.error("%s %s", self.name, self.problem)
+        elif not before:
+            log.warning("%s lost the broker at %s, and will keep trying", self.name, endpoint)
+        elif cause == _REFUSED and self.counts["connections"] and _REFUSED not in before:
+            log.error("the broker now refuses %s's login: ask for a new invitation", self.name)
 
 
 def _explained(error: BaseException) -> str:
     text = str(error)
+    if isinstance(error, Refusal):
+        return f"{text}. See to its access list and its limits"
     if "CERTIFICATE_VERIFY_FAILED" in text:
         return f"its certificate is not trusted ({text})"
     if "Not authorized" in text or "Bad user name" in text:
         return _REFUSED
     if "refused" in text:
         return "nothing listens there. Start one with `gossipknn broker`, or check the URL"
+    if "Disconnected during" in text:
+        return "it hung up"
     return text

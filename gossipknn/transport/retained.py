@@ -1,0 +1,66 @@
+"""Having the broker retain something, and putting it back whenever the broker has lost it."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from typing import NoReturn
+
+from gossipknn.transport.line import Line, is_set_within
+from gossipknn.transport.parts import join_exactly, split
+from gossipknn.transport.topics import whole_of
+
+log = logging.getLogger(__name__)
+
+FIRST_WAIT_S, LONGEST_WAIT_S = 0.1, 600.0  # Between tries, doubling.
+WARNING_WAIT_S = 5.0
+
+
+class Retained:
+    """`correct` gets what the broker has, if anything. It returns what belongs there instead, or
+    None if that will do.
+    """
+
+    def __init__(self, topic: str, correct: Callable[[bytes | None], bytes | None]) -> None:
+        self.topic, self.filter = topic, f"{topic}/+"
+        self.is_kept = asyncio.Event()  # The broker has handed it back.
+        self._correct = correct
+        self._is_due, self._is_new = asyncio.Event(), asyncio.Event()
+
+    def doubt(self) -> None:
+        """Have the broker's copy looked at again."""
+        self.is_kept.clear()
+        self._is_due.set()
+
+    async def check(self, line: Line) -> None:
+        self._is_due.clear()
+        found = await line.look([self.filter])
+        parts = {topic: part for topic, part in found.items() if whole_of(topic) == self.topic}
+        # Not with parts left over from a longer one, which would still show what that said.
+        if (payload := self._correct(join_exactly(parts.values()))) is None:
+            if not self._is_due.is_set():
+                self.is_kept.set()
+            return
+        self.is_kept.clear()
+        pieces = split(payload, await line.room_for(len(payload)))
+        wanted = {f"{self.topic}/{place}": piece for place, piece in enumerate(pieces)}
+        await line.retain(dict.fromkeys(parts, b"") | wanted)
+
+    def renew(self) -> None:
+        """What belongs there has changed."""
+        self._is_new.set()
+        self.doubt()
+
+    async def keep(self, line: Line) -> NoReturn:
+        wait_s = FIRST_WAIT_S
+        while True:
+            if self.is_kept.is_set():
+                await self._is_due.wait()
+                wait_s = FIRST_WAIT_S
+            self._is_new.clear()
+            await self.check(line)
+            if self.is_kept.is_set():
+                continue
+            if WARNING_WAIT_S <= wait_s < 2 * WARNING_WAIT_S:
+                log.warning("the broker does not retain %s: see to its settings", self.filter)
+            is_new = await is_set_within(self._is_new, wait_s)
+            wait_s = FIRST_WAIT_S if is_new else min(2 * wait_s, LONGEST_WAIT_S)
