@@ -86,6 +86,12 @@ def test_an_option_with_one_value_is_never_given_twice():
     assert tried > 50
 
 
+@pytest.mark.parametrize("words", ["--k 10 --set k=20", "--set k=10 --set k=20"])
+def test_a_setting_is_never_given_two_values(folder, words):
+    with pytest.raises(InputError, match="k is given as both 10 and 20"):
+        invoke(f"build ml --out graph.csv {words}")
+
+
 def test_a_name_is_escaped_where_the_output_cannot_hold_it(folder):
     env = os.environ | {"PYTHONIOENCODING": "cp1252"}
     done = run_command("neighbors", "ann", "--ratings", "ml", env=env)

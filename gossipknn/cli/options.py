@@ -44,9 +44,13 @@ def settings_from(changes: list[str] | None, **options: object) -> Settings:
 def changes_from(changes: list[str] | None, **options: object) -> dict[str, object]:
     """The settings that the user chose, by name. An option that is None was not given."""
     options = {name: value for name, value in options.items() if value is not None}
+    usual = DEFAULTS.record()
+    given = {name: str(value) for name, value in options.items() if value != usual.get(name)}
     for change in changes or []:
-        name, equals, value = change.partition("=")
+        name, equals, value = map(str.strip, change.partition("="))
         if not equals:
             raise InputError(f"--set takes NAME=VALUE, such as visitors=100, not {change!r}")
-        options[name.strip()] = value.strip()
+        if given.setdefault(name, value) != value:
+            raise InputError(f"{name} is given as both {given[name]} and {value}: keep one")
+        options[name] = value
     return options
