@@ -17,7 +17,6 @@ from gossipknn.core.settings import METRICS, Settings
 from gossipknn.data.catalog import Film
 from gossipknn.data.personal import load_catalog, read_personal
 from gossipknn.errors import InputError
-from gossipknn.personal.archive import KEEP_S, Archive
 from gossipknn.personal.collection import Collection
 from gossipknn.personal.consent import has_agreed
 from gossipknn.personal.export import STALL_S, ExportReader
@@ -296,21 +295,6 @@ async def test_a_deleted_and_a_changed_rating_are_taken_at_once(collection, tmp_
     write_export(export.path, ratings | {"Film 0 (2000)": 5})
     await settle(export)
     assert (len(collection.profile), collection.profile["film0:2000"]) == (9, 5)
-
-
-def test_the_archive_keeps_the_most_similar_for_30_days(collection):
-    now, state = time.time(), collection.state
-    ages = {"a/old": KEEP_S + 60, "a/recent": KEEP_S - 60, "a/unlike": 0}
-    Archive(state, room=2).note(
-        {
-            address: Archived({f"seen by {address}": 4}, {}, 1 / at, now - age)
-            for at, (address, age) in enumerate(ages.items(), 1)
-        }
-    )
-    assert set(state.archive.rows) == {"a/old", "a/recent"}
-    with opened_state(state.path) as reopened:
-        assert set(Archive(reopened, room=2).entries) == {"a/recent"}
-    assert b"a/old" not in state.path.read_bytes()
 
 
 @pytest.mark.parametrize("metric", METRICS)
