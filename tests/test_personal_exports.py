@@ -1,3 +1,4 @@
+import json
 import os
 import zipfile
 from pathlib import Path
@@ -227,3 +228,36 @@ def test_an_export_that_cannot_be_used_is_refused_with_the_cause(saved, text, ca
 )
 def test_a_table_of_several_people_is_no_export(saved, text):
     assert not is_personal_export(saved(text))
+
+
+@pytest.mark.parametrize(
+    ("name", "profile"),
+    [
+        ("letterboxd-import-rating10.csv", {"6": 4, "jaws:1975": 3}),
+        ("trakt-ratings.json", {"6": 4}),
+    ],
+)
+def test_exports_out_of_ten(catalog, name, profile):
+    assert is_personal_export(CASES / name)
+    assert read_personal(CASES / name, catalog).profile == profile
+
+
+def test_trakts_shows_and_episodes_are_not_films(saved):
+    show = {"title": "Heat", "year": 1995, "ids": {"trakt": 1}}
+    entries = [
+        {"rating": 9, "type": "show", "show": show},
+        {"rating": 2, "type": "season", "season": {"number": 1}, "show": show},
+        {"rating": 7, "type": "movie", "movie": show},
+    ]
+    assert read_personal(saved(json.dumps(entries))).profile == {"heat:1995": 3.5}
+
+
+def test_goodreads_lists_books_and_an_unread_one_has_no_stars(catalog):
+    assert read_personal(CASES / "goodreads-export.csv").profile == {"9002": 4, "9003": 5}
+    with pytest.raises(InputError, match="list of books"):
+        read_personal(CASES / "goodreads-export.csv", catalog)
+
+
+def test_a_header_that_is_not_known_is_shown():
+    with pytest.raises(InputError, match="'Kennung,Meine Note,Titel'"):
+        read_personal(CASES / "unknown-export-header.csv")

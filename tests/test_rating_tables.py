@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from gossipknn.data import sorting
 from gossipknn.data.catalog import Film
-from gossipknn.data.frame import frame_of, ratings_from_frame
-from gossipknn.data.load import load
+from gossipknn.data.frame import frame_of
+from gossipknn.data.load import load, ratings_of
 from gossipknn.errors import InputError
 
 CASES = Path(__file__).parent / "cases"
@@ -240,7 +240,7 @@ def test_any_rows_group_as_a_dictionary_would(tmp_path_factory, rows, fits_in_a_
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sorting, "_KEY_BITS", 63 if fits_in_a_key else 0)
         patch.setattr(sorting, "_BUCKET_ROW_BITS", 1)
-        profiles = profiles_of(load(path, "1,2,3,4").ratings)
+        profiles = profiles_of(load(path, "1,2,3,4,unrated=none").ratings)
     assert profiles == expected
     assert all(list(ids) == sorted(ids) for ids in (profiles, *profiles.values()))
 
@@ -248,7 +248,7 @@ def test_any_rows_group_as_a_dictionary_would(tmp_path_factory, rows, fits_in_a_
 @pytest.mark.parametrize("dtype", [pl.Int64, pl.String])
 def test_hundreds_of_thousands_of_ids_stay_apart(dtype):
     items = pl.Series(np.random.default_rng(0).permutation(300_000) * 1024).cast(dtype)
-    ratings = ratings_from_frame(pl.DataFrame({"user": np.arange(300_000) % 7, "item": items}))
+    ratings = ratings_of(pl.DataFrame({"user": np.arange(300_000) % 7, "item": items}))
     assert ratings.items == sorted(items.cast(pl.String))
     assert set(ratings.profile(3)) == set(items[3::7].cast(pl.String))
 
@@ -267,7 +267,7 @@ def test_a_table_that_the_cores_share_keeps_the_latest_of_each_rating(tmp_path):
 def test_a_frame_warns_of_its_bad_rows():
     frame = pl.DataFrame({"user": [1, None, 2], "item": ["a"] * 3, "rating": [1.0, 2.0, 3.0]})
     with pytest.warns(UserWarning, match="row 2: it has no user"):
-        assert profiles_of(ratings_from_frame(frame)) == {"1": {"a": 1}, "2": {"a": 3}}
+        assert profiles_of(ratings_of(frame)) == {"1": {"a": 1}, "2": {"a": 3}}
 
 
 @pytest.mark.skipif("GOSSIPKNN_DATASETS" not in os.environ, reason="needs the public data sets")

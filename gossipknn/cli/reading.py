@@ -15,7 +15,7 @@ def read(
     from gossipknn.data.load import load
 
     dataset = load(source, columns, titles=titles, times=times)
-    for text in dataset.notices:
+    for text in filter(None, (dataset.summary, *dataset.notices)):
         notice(text)
     return dataset
 

@@ -12,7 +12,9 @@ from gossipknn.data.catalog import Catalog
 class Dataset:
     ratings: Ratings
     catalog: Catalog = field(default_factory=dict)
-    notices: tuple[str, ...] = ()
+    notices: tuple[str, ...] = ()  # What was skipped or assumed.
+    summary: str = ""  # Of a table: its size, and which column was taken for what.
+    doubt: str = ""  # If it may be one person's films after all, the reason not to publish it.
 
     @property
     def checksum(self) -> str:

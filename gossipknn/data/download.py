@@ -15,9 +15,9 @@ from gossipknn.errors import InputError, NetworkError
 
 BASE_URL = "https://files.grouplens.org/datasets/movielens"
 _TIMEOUT_S = 30
-_TERMS = (
+MOVIELENS_TERMS = (
     "MovieLens is from GroupLens, for research: cite Harper and Konstan (2015), and ask before any "
-    "commercial use. The zip's README has the full terms, including those on passing it on."
+    "commercial use. Its README has the full terms, including those on passing it on."
 )
 
 
@@ -58,7 +58,7 @@ def _fetch(url: str, destination: str, _pooch: object) -> None:
         Path(destination).open("wb") as file,
         Progress(*columns, console=Console(stderr=True)) as progress,
     ):
-        progress.console.print(_TERMS, highlight=False)
+        progress.console.print(MOVIELENS_TERMS, highlight=False)
         task = progress.add_task(url.rpartition("/")[2], total=response.length)
         while block := response.read(65_536):
             progress.advance(task, file.write(block))

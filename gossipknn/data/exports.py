@@ -1,13 +1,17 @@
 """The rows of one person's export, whichever site wrote it. Reviews and the like stay behind."""
 
+import csv
+import io
+import json
 import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from gossipknn.core.limits import MAX_NAME_LENGTH, MAX_PROFILE_RATINGS, MAX_RATING
-from gossipknn.data.columns import ITEM_ID_NAMES, NAMES, TITLE_NAMES, is_known_name
-from gossipknn.data.files import File, text_of
-from gossipknn.data.layout import Layout, find_header, number_in, plain, rows_of
+from gossipknn.data.columns import ITEM_ID_NAMES, NAMES, STAR_NAMES, TITLE_NAMES, is_known_name
+from gossipknn.data.files import File, packed_size, text_of
+from gossipknn.data.formats import Format, bytes_of, content_in
+from gossipknn.data.layout import Layout, find_header, first_line_of, number_in, plain, rows_of
 from gossipknn.data.scale import top_of_scale
 from gossipknn.data.title_files import imdb_number
 from gossipknn.data.titles import normalized, split_year
@@ -23,20 +27,34 @@ class Scale(NamedTuple):
 
 
 LETTERBOXD, IMDB, MOVIELENS, TABLE = "Letterboxd", "IMDb", "movielens.org", "table"
-_TELLTALE_COLUMNS = {"letterboxduri": LETTERBOXD, "const": IMDB, "averagerating": MOVIELENS}
-_SCALES = {LETTERBOXD: Scale(0.5, 5), IMDB: Scale(1, 10, 0.5), MOVIELENS: Scale(0.5, 5)}
+TRAKT, GOODREADS = "Trakt", "Goodreads"
+_TELLTALE_COLUMNS = {
+    "letterboxduri": LETTERBOXD,
+    "const": IMDB,
+    "traktid": TRAKT,
+    "exclusiveshelf": GOODREADS,
+    "averagerating": MOVIELENS,
+}
+_HALF_STARS, _OUT_OF_TEN = Scale(0.5, 5), Scale(1, 10, 0.5)
+_SCALES = {
+    LETTERBOXD: _HALF_STARS,
+    MOVIELENS: _HALF_STARS,
+    IMDB: _OUT_OF_TEN,
+    TRAKT: _OUT_OF_TEN,
+    GOODREADS: Scale(1, 5),
+}
 _STARS = Scale(0, 5)
 
 # As `plain` spells them. Where a header has several, the earliest counts.
 _COLUMNS = {
-    "rating": ["yourrating", "yourated", "myrating", *NAMES["rating"]],
+    "rating": STAR_NAMES,
     "title": [*TITLE_NAMES, "name"],
     "original": ["originaltitle"],
     "year": ["year", "releaseyear"],
     "item": ITEM_ID_NAMES,
     "imdb": ["const", "imdbid"],
-    "uri": ["letterboxduri"],
-    "kind": ["titletype"],
+    "uri": ["letterboxduri", "traktid"],
+    "kind": ["titletype", "trakttype"],
     "genres": ["genres"],
     "time": ["watcheddate", *NAMES["time"]],
 }
@@ -55,7 +73,7 @@ class Row:
     genres: tuple[str, ...]
     item: str  # The file's own id, if it has one.
     imdb: int | None
-    uri: str  # Letterboxd's, which tells apart two films of one title and year.
+    uri: str  # The site's own, which tells apart two films of one title and year.
     other_kind: str  # Such as "TV Episode"; empty for a film.
     time: str  # Only to tell which of two ratings is the later.
     label: str  # How to name the row to its owner.
@@ -86,6 +104,8 @@ class Export:
 
     def scale(self, rows: list[Row]) -> Scale:
         """The site's. A table of titles is in stars, and one of ids on a scale of its own."""
+        if plain((self.layout.header or [])[self.positions["rating"]]) == "rating10":
+            return _OUT_OF_TEN
         if self.site in _SCALES:
             return _SCALES[self.site]
         rated = [(row.rating, row.line) for row in rows if row.rating is not None and not row.fault]
@@ -119,9 +139,10 @@ class Export:
         # Other sites use the English title, and failing that the original is the best guess.
         titles = [title, cells["original"]][:: 1 if kind in _ENGLISH_KINDS else -1]
         genres = re.findall(r"[^,|\s][^,|]*", cells["genres"].replace("_", "-").title())
+        rating = number_in(cells["rating"])
         return Row(
             line=line,
-            rating=number_in(cells["rating"]),
+            rating=None if self.site == GOODREADS and rating == 0 else rating,
             titles=tuple(filter(None, titles)),
             year=year,
             genres=tuple(genres) if self.site == IMDB else (),
@@ -137,16 +158,13 @@ class Export:
 
 def open_export(file: File) -> Export:
     """Refuses a file that is not one person's ratings."""
-    with file.open("rb") as stream:
-        content = stream.read(MAX_EXPORT_BYTES + 1)
-    if len(content) > MAX_EXPORT_BYTES:
-        raise InputError(f"it is larger than the limit of {MAX_EXPORT_BYTES:,} bytes for an export")
-    text = text_of(content)
+    text = _text_in(file)
     layout = find_header(text, _is_header)
     if layout is None or layout.header is None:
         raise InputError(
-            "it is not an export from Letterboxd, IMDb or movielens.org, "
-            "nor a table with the header title,year,rating or item,rating"
+            f"it begins {first_line_of(text)}, which is not the header of an export from "
+            "Letterboxd, IMDb, movielens.org or Trakt: give it the header title,year,rating "
+            "or item,rating"
         )
     names = [plain(name) for name in layout.header]
     positions = _positions(names)
@@ -157,6 +175,35 @@ def open_export(file: File) -> Export:
     if any(name in NAMES["user"] for name in names) or _has_unnamed_users(export, names):
         raise InputError("its columns look like several people's ratings: pass one person's export")
     return export
+
+
+def _text_in(file: File) -> str:
+    too_large = InputError(f"it is past the limit of {MAX_EXPORT_BYTES:,} bytes for an export")
+    if packed_size(file) > MAX_EXPORT_BYTES:
+        raise too_large
+    content = content_in(file, MAX_EXPORT_BYTES)
+    if len(source := bytes_of(content.source)) > MAX_EXPORT_BYTES:
+        raise too_large
+    if content.format is Format.JSON_LIST:
+        return _trakt_table(text_of(source))
+    return text_of(source)
+
+
+def _trakt_table(text: str) -> str:
+    """Trakt's list of ratings as CSV. Each holds the film, show or episode under that name."""
+    table = csv.writer(lines := io.StringIO(), lineterminator="\n")
+    table.writerow(["trakt id", "trakt type", "title", "year", "imdb id", "rating", "rated at"])
+    try:
+        for entry in json.loads(text):
+            kind = entry.get("type", "movie")
+            rated = entry[kind]
+            ids, title = rated.get("ids", {}), rated.get("title") or entry["show"]["title"]
+            key = ids.get("trakt") and f"trakt:{kind}:{ids['trakt']}"
+            facts = title, rated.get("year"), ids.get("imdb")
+            table.writerow([key, kind, *facts, entry["rating"], entry.get("rated_at")])
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise InputError(f"it is JSON, but not Trakt's list of ratings ({error!r:.80})") from error
+    return lines.getvalue()
 
 
 def _positions(names: list[str]) -> dict[str, int]:

@@ -1,5 +1,6 @@
 """Finding files in a folder or a zip, and reading them as text."""
 
+import fnmatch
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
@@ -17,9 +18,18 @@ MAX_SETTINGS_BYTES = 1_000_000
 MAX_EXPANSION = 100  # Rating tables shrink 3 to 10 times.
 _HARMLESS_BYTES = 10_000_000  # Below this, any expansion is fine.
 
-TITLE_FILES = ("movies.csv", "movies.tsv", "movies.dat", "u.item", "items.csv", "titles.csv")
-_TABLE_SUFFIXES = (".csv", ".tsv", ".dat", ".parquet", ".txt")
-_RATINGS_FILES = (*(f"ratings{suffix}" for suffix in _TABLE_SUFFIXES), "u.data")
+TITLE_FILES = (
+    "movies.csv",
+    "movies.tsv",
+    "movies.dat",
+    "u.item",
+    "items.csv",
+    "titles.csv",
+    "*.item",
+)
+_PLAIN_SUFFIXES = (".csv", ".tsv", ".dat", ".parquet", ".txt", ".inter", ".xlsx", ".jsonl", ".json")
+_TABLE_SUFFIXES = (*_PLAIN_SUFFIXES, *(f"{suffix}.gz" for suffix in _PLAIN_SUFFIXES))
+_RATINGS_FILES = (*(f"ratings{end}" for end in _TABLE_SUFFIXES), "u.data", "ratings-movies.json")
 _OTHER_FILES = (*TITLE_FILES, "links.csv", "tags.csv", "readme.txt", "license.txt")
 
 
@@ -34,7 +44,7 @@ def opened(path: Path) -> Iterator[File]:
             yield path
         else:
             with zipfile.ZipFile(path) as archive:
-                _check_members(archive, path)
+                check_members(archive, path.stat().st_size, str(path))
                 yield zipfile.Path(archive)
     except OSError as error:
         raise InputError(f"cannot read {error.filename or path}: {error.strerror}") from error
@@ -49,9 +59,14 @@ def content_of(folder: File) -> File:
 
 
 def find(folder: File, names: Sequence[str]) -> File | None:
-    """The first of `names` that the folder holds, in any letter case."""
+    """The first of `names` that the folder holds, in any letter case. A * stands for any text."""
     files = {entry.name.lower(): entry for entry in _entries(folder) if entry.is_file()}
-    return next((files[name] for name in names if name in files), None)
+    return next((files[one] for name in names for one in fnmatch.filter(sorted(files), name)), None)
+
+
+def folder_of(source: File) -> File:
+    """Where to look for the files that go with the ratings in a file, a folder or a zip."""
+    return content_of(source) if source.is_dir() else Path(str(source)).parent
 
 
 def ratings_file(source: File) -> File:
@@ -66,6 +81,8 @@ def ratings_file(source: File) -> File:
         for entry in _entries(folder)
         if entry.name.lower().endswith(_TABLE_SUFFIXES) and entry.name.lower() not in _OTHER_FILES
     ]
+    # An application's settings or notes often lie beside a table.
+    tables = [one for one in tables if not one.name.endswith(".json")] or tables
     if not tables:
         raise InputError(f"{source} holds no ratings file, such as ratings.csv or u.data")
     if len(tables) > 1:
@@ -97,17 +114,29 @@ def small_text_in(path: Path) -> str:
         raise InputError(f"{path} is not text: save it in UTF-8") from None
 
 
-def _entries(folder: File) -> list[File]:
-    return [entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MACOSX"))]
+def packed_size(file: File | bytes) -> int:
+    """The bytes that it takes on disk."""
+    if isinstance(file, zipfile.Path):
+        return file.root.getinfo(file.at).compress_size
+    return file.stat().st_size if isinstance(file, Path) else len(file)
 
 
-def _check_members(archive: zipfile.ZipFile, path: Path) -> None:
+def check_members(archive: zipfile.ZipFile, packed: int, name: str) -> None:
     if any(member.flag_bits & 1 for member in archive.infolist()):
-        raise InputError(f"{path} has a password: unzip it and pass the folder")
+        raise InputError(f"{name} has a password: unzip it and pass the folder")
     # The declared sizes are safe to go by, as zipfile never gives out more.
-    size = sum(member.file_size for member in archive.infolist())
-    if size > min(MAX_UNZIPPED_BYTES, max(_HARMLESS_BYTES, MAX_EXPANSION * path.stat().st_size)):
+    check_unpacked_size(sum(member.file_size for member in archive.infolist()), packed, name)
+
+
+def check_unpacked_size(size: int, packed: int, name: str) -> None:
+    if size > min(MAX_UNZIPPED_BYTES, max(_HARMLESS_BYTES, MAX_EXPANSION * packed)):
         raise InputError(
-            f"{path} unzips to {size:,} bytes, past the limit of {MAX_EXPANSION} times its size "
-            f"or {MAX_UNZIPPED_BYTES:,} bytes: if you trust it, unzip it and pass the folder"
+            f"{name} unpacks to {size:,} bytes or more, past the limit of {MAX_EXPANSION} times its"
+            f" size or {MAX_UNZIPPED_BYTES:,} bytes: if you trust it, unpack it or save it as CSV"
         )
+
+
+def _entries(folder: File) -> list[File]:
+    return [
+        entry for entry in folder.iterdir() if not entry.name.startswith((".", "~$", "__MACOSX"))
+    ]

@@ -13,6 +13,7 @@ from gossipknn.core.ratings import Ratings
 from gossipknn.data.sorting import sort_rows
 
 _FIRST_SLOTS = 2**18  # A table that stays in the processor's cache, for up to 131,072 ids.
+_CHECKED_ROWS = 2**16  # At a time, so that their names stay in the cache too.
 _AHEAD = 24  # Rows whose place in memory is fetched before their turn.
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # Sends ids that clash in the table different ways.
 
@@ -25,8 +26,10 @@ class Ids(NamedTuple):
 def numbered(column: pl.Series) -> Ids:
     """Number a column of text or of whole numbers, with no nulls."""
     numbers = np.empty(len(column), np.int32)
-    first_rows = _first_rows(column, numbers)
-    names = column.gather(first_rows).cast(pl.String)
+    names = column.gather(_first_rows(column, numbers))
+    if not column.dtype.is_integer() and not _agrees(column, names, numbers):
+        names = column.gather(_first_rows(column.rank("dense"), numbers))  # Slow, but never wrong.
+    names = names.cast(pl.String)
     order = names.arg_sort()
     _renumber(numbers, order.arg_sort().cast(pl.Int32).to_numpy(writable=True))
     return Ids(names.gather(order).to_list(), numbers)
@@ -63,6 +66,18 @@ def _array(column: pl.Series | None) -> NDArray[Any]:
     return np.empty(0, np.int64) if column is None else column.to_numpy(writable=True)
 
 
+def _agrees(column: pl.Series, names: pl.Series, numbers: NDArray[np.int32]) -> bool:
+    """Whether each row has the name of its number, which fails if two texts share a hash."""
+    names, positions = names.rechunk(), pl.Series(numbers.view(np.uint32))
+    return all(
+        (
+            column.slice(start, _CHECKED_ROWS)
+            == names.gather(positions.slice(start, _CHECKED_ROWS))
+        ).all()
+        for start in range(0, len(column), _CHECKED_ROWS)
+    )
+
+
 def _first_rows(column: pl.Series, numbers: NDArray[np.int32]) -> NDArray[np.int64]:
     """Number the ids in the order that they appear, and tell where each first does."""
     slots = _FIRST_SLOTS
@@ -71,7 +86,6 @@ def _first_rows(column: pl.Series, numbers: NDArray[np.int32]) -> NDArray[np.int
         first_rows = np.empty(slots // 2, np.int64)
         count = start = 0
         for chunk in column.get_chunks():  # To join them would copy the column.
-            # Among a million texts, two have the same hash in one file of 37 million.
             keys = (chunk if chunk.dtype.is_integer() else chunk.hash()).to_numpy()
             count = _number(
                 np.require(keys, np.uint64, "W"), start, count, table, first_rows, numbers

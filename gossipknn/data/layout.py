@@ -16,6 +16,10 @@ DOUBLE_COLON = "\x1f"  # Stands in for MovieLens's "::", as parsers take one cha
 # On a tie the earlier wins: the comma in "ann;heat;3,5" is a decimal one.
 _SEPARATORS = (DOUBLE_COLON, "\t", ";", ",", "|", " ")
 _HEAD_ROWS = 100
+_DATE = re.compile(
+    r"\d{4}[-/.]\d\d?[-/.]\d|\d\d?[-/.]\d\d?[-/.]\d\d|\d\d?[- ][A-Za-z]{3,9}[- ]\d\d(\d\d)?\b"
+    r"|([A-Za-z]{3,9},? )?[A-Za-z]{3,9}\.? \d\d?,? \d{4}"
+)
 # Not "1,234": its comma may or may not be a decimal one.
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*|,\d\d?|,\d{4,})?|\.\d+)([eE][-+]?\d+)?")
 
@@ -36,6 +40,22 @@ def plain(name: str) -> str:
 def number_in(text: str) -> float | None:
     text = text.replace("\u2212", "-")
     return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
+
+
+def are_dates(texts: Sequence[str]) -> bool:
+    """Whether most are."""
+    return 2 * sum(bool(_DATE.match(text)) for text in texts) > len(texts)
+
+
+def are_times(texts: Sequence[str]) -> bool:
+    """Dates, or numbers such as 20240301 and 1700000000, which nobody gives as a rating."""
+    numbers = (number_in(text) or 0 for text in texts)
+    return 2 * sum(number > 19_000_000 for number in numbers) > len(texts) or are_dates(texts)
+
+
+def first_line_of(text: str) -> str:
+    """For a message: in quotes, and cut short."""
+    return repr(text[:HEAD_LENGTH].strip().partition("\n")[0][:120])
 
 
 def quote_for(separator: str) -> str | None:
@@ -77,7 +97,9 @@ def find_header(text: str, is_header: Callable[[list[str]], bool]) -> Layout | N
     return None
 
 
-def guess_layout(text: str, is_name: Callable[[str], bool]) -> Layout | None:
+def guess_layout(
+    text: str, is_name: Callable[[str], bool], has_header: bool = False
+) -> Layout | None:
     """The layout that splits most rows alike. `is_name` tells a word that only a header holds."""
     best: list[tuple[int, list[str]]] = []
     best_separator = ""
@@ -91,7 +113,7 @@ def guess_layout(text: str, is_name: Callable[[str], bool]) -> Layout | None:
     if not best:
         return None
     (line, first), others = best[0], [fields for _, fields in best[1:]]
-    if all(map(is_name, first[:2])) or _words_above_numbers(first, others):
+    if has_header or all(map(is_name, first[:2])) or _words_above_numbers(first, others):
         return Layout(best_separator, len(first), first, line)
     filled = (at for _, fields in best for at, field in enumerate(fields) if field)
     return Layout(best_separator, max(filled) + 1)  # Rows may end in a separator.

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gossipknn.data.catalog import Catalog, Film
-from gossipknn.data.exports import LETTERBOXD, TABLE, Export, Row, Scale, open_export
-from gossipknn.data.files import File, content_of, find, opened, ratings_file
+from gossipknn.data.exports import GOODREADS, LETTERBOXD, TABLE, Export, Row, Scale, open_export
+from gossipknn.data.files import File, find, folder_of, opened, ratings_file
 from gossipknn.data.matching import Matcher
 from gossipknn.data.sources import locate
 from gossipknn.data.title_files import read_catalog, read_imdb_links
@@ -98,8 +98,7 @@ def read_personal(
         file = ratings_file(source)
         try:
             export = open_export(file)
-            folder = content_of(source) if source.is_dir() else Path(str(source)).parent
-            watched = _watched_in(folder) if export.site == LETTERBOXD else []
+            watched = _watched_in(folder_of(source)) if export.site == LETTERBOXD else []
             return _personal(export, watched, catalog, choices or {})
         except InputError as error:
             raise InputError(f"cannot read {file}: {error}") from error
@@ -107,9 +106,8 @@ def read_personal(
 
 def load_catalog(source: str | Path) -> LinkedCatalog:
     """The films of a folder, zip or named data set."""
-    path = locate(source)
-    with opened(path) as place:
-        folder = content_of(place) if place.is_dir() else path.parent
+    with opened(locate(source)) as place:
+        folder = folder_of(place)
         films = read_catalog(folder)
         if not films:
             raise InputError(
@@ -132,6 +130,8 @@ def _personal(
 ) -> Personal:
     if "rating" not in export.positions:
         raise InputError(f"it has no ratings: export your ratings from {export.site}, not a list")
+    if export.site == GOODREADS and catalog.films:
+        raise InputError("it is Goodreads' list of books, which a catalog of films cannot place")
     rows = export.rows()
     scale, finder = export.scale(rows), _Finder(export.site, rows, catalog, choices)
     found = _one_film_each([finder.entry_for(row) for row in rows], rows)
@@ -176,7 +176,7 @@ class _Finder:
             return _entry(row, None, Outcome.NOT_A_FILM, reason)
         # A table's own ids are its network's, unless a catalog can place its titles.
         is_title = row.year and row.titles and row.item == row.label
-        has_own_id = self._site == TABLE and row.item and not is_title
+        has_own_id = self._site in (TABLE, GOODREADS) and row.item and not is_title
         if has_own_id and not (self._films and row.titles):
             reason = "the catalog has no such id" if self._films else ""
             return _entry(row, row.item, Outcome.OWN, reason)

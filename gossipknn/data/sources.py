@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-DATA_SETS = ("ml-100k", "ml-1m", "ml-latest-small", "ml-25m", "ml-32m")
+DATA_SETS = ("ml-100k", "ml-1m", "ml-10m", "ml-20m", "ml-latest-small", "ml-25m", "ml-32m")
 
 
 def locate(source: str | Path) -> Path:

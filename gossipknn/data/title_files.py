@@ -19,6 +19,8 @@ _ML_100K_GENRES = (
     *("Thriller", "War", "Western"),
 )
 
+_SYNONYMS = {"movietitle": "title", "releaseyear": "year", "genre": "genres", "class": "genres"}
+
 
 def read_catalog(folder: File) -> dict[str, Film]:
     """The films in a folder's title file; none if it has no such file."""
@@ -84,12 +86,18 @@ def _parsed(file: File, text: str, needed: str) -> Iterator[tuple[str, dict[str,
         for _, fields in rows_of(text, DOUBLE_COLON):
             yield fields[0], dict(zip(("title", "genres"), fields[1:], strict=False))
     else:
-        layout = find_header(text, lambda fields: needed in map(plain, fields))
-        names = [plain(name) for name in (layout and layout.header) or []]
+        layout = find_header(text, lambda fields: needed in map(_column_name, fields))
+        names = [_column_name(name) for name in (layout and layout.header) or []]
         key = next((name for name in (*ITEM_ID_NAMES, "id") if name in names), None)
         if layout is None or key is None:
             raise InputError(f"it needs a header with the columns movieId and {needed}")
         for line, fields in rows_of(text, layout.separator, strict=True):
             record = dict(zip(names, fields, strict=False))
+            if file.name.endswith(".item"):  # RecBole puts spaces between genres.
+                record["genres"] = record.get("genres", "").replace(" ", "|")
             if line > layout.skipped_lines and record.get(key):
                 yield record[key], record
+
+
+def _column_name(field: str) -> str:
+    return _SYNONYMS.get(plain(field), plain(field))
