@@ -13,7 +13,7 @@ FROM python:3.12-slim-bookworm
 RUN useradd --uid 10001 --no-create-home gossipknn \
     && install --directory --owner gossipknn --mode 700 /data /cache
 COPY --from=build /opt/gossipknn /opt/gossipknn
-ENV PATH="/opt/gossipknn/bin:$PATH" XDG_CACHE_HOME=/cache
+ENV PATH="/opt/gossipknn/bin:$PATH" XDG_CACHE_HOME=/cache XDG_STATE_HOME=/cache/state
 USER 10001
 WORKDIR /data
 ENTRYPOINT ["gossipknn"]

@@ -14,7 +14,7 @@ from deploy.fleet import Fleet
 from deploy.inventory import Inventory, Machine, read_inventory
 from deploy.plan import OPERATOR, Plan, Release
 from deploy.release import PLATFORM_QUERY, Platform, libraries, wheel
-from gossipknn.broker.roster import NetworkFolder, write_private
+from gossipknn.broker.folder import NetworkFolder, write_private
 from gossipknn.cli.output import notice, print_table, say
 from gossipknn.errors import InputError, NetworkError
 
@@ -62,8 +62,8 @@ def up(path: File, allow_shrink: AllowShrink = False, erase_ratings: EraseRating
     write_private(_record_file(folder), msgspec.json.encode(Record(record.mark, machines)).decode())
     if new_logins and not inventory.broker_machines:
         raise InputError(
-            f"the logins have changed: give your broker those in {folder.path}, with the access"
-            " list that is beside them, and run this again"
+            f"the logins or the access list have changed: give your broker those in {folder.path},"
+            " and run this again"
         )
 
     fleet.run("Installing", steps.install, targets)
@@ -83,7 +83,7 @@ def up(path: File, allow_shrink: AllowShrink = False, erase_ratings: EraseRating
 def status(path: File) -> None:
     """What runs on each machine, and how the network is doing."""
     inventory, folder = read_inventory(path), _folder_of(path)
-    if not folder.roster_file.exists():
+    if not folder.register_file.exists():
         raise InputError(f"{path} has not been deployed from here: run `up` first")
     fleet = Fleet(_machines_of(inventory), inventory.ssh_config)
 

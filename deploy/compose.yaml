@@ -1,4 +1,4 @@
-# A broker with TLS and logins, and two hosts that each see only their own invitation.
+# A broker that sees no member's key, and two hosts that each see only their own invitation.
 # RATINGS is the full path of a folder that holds a rating table, and perhaps its titles.
 name: gossipknn
 
@@ -15,7 +15,7 @@ x-member: &member
   environment:
     GOSSIPKNN_BROKER: /run/own.invitation
   depends_on:
-    invite: { condition: service_completed_successfully }
+    broker: { condition: service_healthy }
 
 x-invitation: &invitation
   type: volume
@@ -35,25 +35,26 @@ x-host: &host
   stop_grace_period: 30s
 
 services:
-  broker:
+  invite:
     <<: *container
     build: { context: .., dockerfile: deploy/Dockerfile }
-    command: broker /data/network --address broker
-    restart: unless-stopped
+    entrypoint: [sh, -ec]
+    command:
+      - gossipknn invite /data/network operator --operator --address broker;
+        gossipknn invite /data/network host-0 host-1
     volumes: ["network:/data"]
+
+  broker:
+    <<: *container
+    command: broker /data
+    restart: unless-stopped
+    volumes:
+      - { type: volume, source: network, target: /data, volume: { subpath: network/for-broker } }
+    depends_on:
+      invite: { condition: service_completed_successfully }
     healthcheck:
       test: [CMD, python, -c, "import socket; socket.create_connection(('127.0.0.1', 8883))"]
       interval: 5s
-
-  invite:
-    <<: *container
-    entrypoint: [sh, -ec]
-    command:
-      - gossipknn invite /data/network operator --operator;
-        gossipknn invite /data/network host-0 host-1
-    volumes: ["network:/data"]
-    depends_on:
-      broker: { condition: service_healthy }
 
   host-0:
     <<: *host

@@ -1,5 +1,6 @@
 """All that the machines should have, worked out on the operator's machine."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,9 +10,10 @@ from deploy.inventory import Inventory
 from deploy.release import Platform, digest_of, libraries, wheel
 from deploy.services import DIALECT, PREFIX, TEMPLATES, Service
 from deploy.shards import shard_files
-from gossipknn.broker.roster import NetworkFolder
+from gossipknn.broker.folder import NetworkFolder
 from gossipknn.core.addresses import is_topic_level
 from gossipknn.core.settings import Settings
+from gossipknn.core.wire.envelopes import VERSION
 from gossipknn.data.dataset import Dataset
 from gossipknn.data.load import load
 from gossipknn.data.title_files import catalog_text
@@ -53,8 +55,12 @@ class Release:
 
     @property
     def environment(self) -> dict[str, str]:
-        """Hosts cannot write where the code is, so what they compile goes elsewhere."""
-        return {"NUMBA_CACHE_DIR": self.cache, "PYTHONPYCACHEPREFIX": f"{self.cache}/bytecode"}
+        """Hosts cannot write where the code is, or in a home folder."""
+        return {
+            "NUMBA_CACHE_DIR": self.cache,
+            "PYTHONPYCACHEPREFIX": f"{self.cache}/bytecode",
+            "XDG_STATE_HOME": f"{self.cache}/state",
+        }
 
     @property
     def _name(self) -> str:
@@ -70,27 +76,31 @@ class Plan:
         dataset = load(inventory.ratings, inventory.columns)
         self._outline_file = folder.path / "table-outline.npz"
         self._check_whole(dataset, allow_shrink)
-        self.notices, self._outline = dataset.notices, table.Outline.of(dataset.ratings)
+        self.notices = [*dataset.notices, *_keys_beside_the_broker(inventory)]
+        self._outline = table.Outline.of(dataset.ratings)
         self.shards = shard_files(dataset.ratings, inventory.hosts)
         # All of them, since a host recommends films that none of its own users rated.
         self.titles = catalog_text(dataset.catalog).encode()
         self.settings = Settings(naming=item_naming(dataset.catalog)).changed(inventory.settings)
 
-    def write_folder(self, renew_operator: bool) -> list[str]:
-        """Give each host a login, and revoke those of hosts that are gone. Returns what changed."""
-        inventory = self.inventory
-        roster = self.folder.read_or_begin(inventory.urls)
-        before = dict(roster.passwords)
-        roster.network, roster.hosted = inventory.network, not inventory.broker_machines
-        roster.trusted = Path(inventory.broker_ca).read_text() if inventory.broker_ca else None
-        roster.settings = self.settings.record()
+    def write_folder(self, renew_operator: bool) -> bool:
+        """Invite each host, and revoke those that are gone.
+
+        Returns whether a broker needs new logins, or a new access list.
+        """
+        inventory, folder = self.inventory, self.folder
+        register = folder.read_or_begin(inventory.urls)
+        before = (dict(register.passwords), register.network, register.is_unsealed)
+        register.network, register.hosted = inventory.network, not inventory.broker_machines
+        register.trusted = Path(inventory.broker_ca).read_text() if inventory.broker_ca else None
+        register.settings = self.settings.record()
         kept = {*inventory.hosts} if renew_operator else {*inventory.hosts, OPERATOR}
-        roster.revoke(before.keys() - kept)
-        roster.invite(inventory.hosts)
-        roster.invite([OPERATOR], as_operators=True)
-        self.folder.write(roster)
+        register.revoke(register.passwords.keys() - kept)
+        register.invite(inventory.hosts)
+        register.invite([OPERATOR], as_operators=True)
+        folder.write(register)
         np.savez(self._outline_file, **self._outline._asdict())
-        return sorted({name for name, _ in before.items() ^ roster.passwords.items()})
+        return before != (register.passwords, register.network, register.is_unsealed)
 
     def host_service(self, machine: str, host: str, release: Release) -> Service:
         command = (
@@ -101,11 +111,14 @@ class Plan:
             command += f" --monitor {first_port + self.inventory.hosts_on(machine).index(host)}"
         environment = release.environment | {DIALECT: self.dialect}
         service = Service(HOST_SERVICE + host, HOST_USER, command, environment, CACHE)
-        return service.reading(self.folder.invitation(host).read_bytes())
+        # Without the roster, which a running host gets through the broker.
+        invitation = json.loads(self.folder.invitation(host).read_bytes())
+        del invitation["keys"]["roster"]
+        return service.reading(json.dumps(invitation).encode())
 
     @property
     def dialect(self) -> str:
-        return digest_of(self.inventory.network, str(self.settings.fingerprint))
+        return digest_of(self.inventory.network, str(self.settings.fingerprint), str(VERSION))
 
     def broker_files(self, machine: str) -> dict[str, bytes]:
         """By name: those that the broker reads only when it starts."""
@@ -144,6 +157,16 @@ class Plan:
         except InputError as error:
             cause = str(error).replace("`gossipknn apply --allow-shrink`", "--allow-shrink")
             raise InputError(f"{self.inventory.ratings} was not deployed: {cause}") from None
+
+
+def _keys_beside_the_broker(inventory: Inventory) -> list[str]:
+    return [
+        f"{name} runs the broker and also holds members' keys. The broker can read nothing, but"
+        f" root on {name} can read what those members can: to prevent that, give it `hosts = 0`"
+        " and no operator."
+        for name in inventory.broker_machines
+        if inventory.hosts_on(name) or inventory.machine(name).operator
+    ]
 
 
 def invitation_path(login: str) -> str:

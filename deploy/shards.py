@@ -13,7 +13,11 @@ from gossipknn.errors import InputError
 
 
 def owners_of(users: Sequence[str], hosts: Sequence[str]) -> NDArray[np.int64]:
-    """Rendezvous hashing: adding or removing any host moves only the users that it carries."""
+    """Rendezvous hashing: adding or removing any host moves only the users that it carries.
+
+    `node --shard I/N` numbers its shards, and can lose only the last, so it cannot serve here. Nor
+    can it take up this rule: nodes that run already would then disagree on who carries whom.
+    """
     keys = _keys_of(users)
     owners, best = np.zeros(len(keys), np.int64), np.zeros(len(keys), np.uint64)
     for position, host_key in enumerate(_keys_of(hosts)):

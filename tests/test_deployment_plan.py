@@ -1,18 +1,20 @@
 """What a deployment works out before it touches a machine. `deploy/rehearse` tests the rest."""
 
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from deploy.inventory import read_inventory
-from deploy.plan import Plan
+from deploy.plan import Plan, Release
 from deploy.shards import owners_of
-from gossipknn.broker.roster import NetworkFolder
+from gossipknn.broker.folder import NetworkFolder
 from gossipknn.data.load import load
 from gossipknn.data.titles import item_naming
 from gossipknn.errors import InputError
 from gossipknn.transport.invitation import read_invitation
+from gossipknn.transport.sealing import Sealer
 
 ROOT = Path(__file__).parents[1]
 MACHINES = '[machines]\na = "me@192.0.2.1:2222"\nb = "192.0.2.2"\n'
@@ -69,16 +71,29 @@ def test_a_shard_keeps_ids_as_written_and_needs_no_titles_or_stars(tmp_path):
     assert (shard.ratings.has_stars, shard.catalog, shard.notices) == (False, {}, ())
 
 
-def test_logins_follow_the_hosts(tmp_path):
+def test_members_follow_the_hosts_and_those_that_stay_are_not_restarted(tmp_path, monkeypatch):
+    monkeypatch.setattr(Release, "_name", "release")  # Which would take a build to know.
     first = plan_of(tmp_path)
-    assert first.write_folder(renew_operator=False) == ["a-0", "a-1", "b-0", "b-1", "operator"]
-    broker_files = first.broker_files("a")
-    assert first.write_folder(renew_operator=False) == []
+    assert first.write_folder(renew_operator=False)
+    broker_files, service = first.broker_files("a"), first.host_service("a", "a-0", Release(None))
+    operator = read_invitation(first.folder.invitation("operator"))
+    assert not first.write_folder(renew_operator=False)
     second = plan_of(tmp_path, machines=MACHINES.replace("b =", "c ="))
-    assert second.write_folder(renew_operator=True) == ["b-0", "b-1", "c-0", "c-1", "operator"]
-    assert second.broker_files("a") == broker_files  # So the broker is not restarted.
+    assert second.write_folder(renew_operator=True)
+    assert second.broker_files("a") == broker_files
+    assert second.host_service("a", "a-0", Release(None)) == service
     access = read_invitation(second.folder.invitation("c-0"))
-    assert (access.urls, access.operators) == (("mqtts://192.0.2.1:8883",), ("operator",))
+    roster = access.keys.roster_in(access.keys.roster)
+    assert (access.urls, roster.operators) == (("mqtts://192.0.2.1:8883",), ["operator"])
+    assert sorted(roster.members) == ["a-0", "a-1", "c-0", "c-1", "operator"]
+    assert Sealer("operator", replace(operator.keys, roster=access.keys.roster)).is_revoked
+
+
+def test_a_machine_with_both_the_broker_and_keys_is_pointed_out(tmp_path):
+    assert "root on a can read" in plan_of(tmp_path).notices[-1]
+    assert not plan_of(
+        tmp_path, machines='machines.a = {ssh = "a", hosts = 0}\nmachines.b = "b"'
+    ).notices
 
 
 def test_a_given_broker_is_used_only_over_tls(tmp_path):

@@ -10,7 +10,7 @@ from club import COMMON, write_catalog, write_export
 from conftest import is_listening, run_command, wait_until
 from secure_brokers import new_network
 
-from gossipknn.broker.roster import NetworkFolder
+from gossipknn.broker.folder import NetworkFolder
 from gossipknn.broker.server import free_port
 from gossipknn.cli.broker import _url_of
 from gossipknn.cli.reaching import access_from, example_query
@@ -77,20 +77,21 @@ def test_writing_again_changes_nothing_and_a_new_address_keeps_the_logins(folder
     def contents():
         return {path.name: path.read_bytes() for path in folder.path.rglob("*.*")}
 
-    before, roster = contents(), folder.read()
-    roster.invite(["ann"])
-    folder.write(roster)
+    before, register = contents(), folder.read()
+    register.invite(["ann"])
+    folder.write(register)
     assert contents() == before
     folder.write(folder.read_or_begin(["mqtts://club.example"]))
     changed = {name for name, content in contents().items() if content != before[name]}
     assert changed == {
         "roster.json",
+        "logins.json",
         "broker.pem",
         "broker.key",
         "ann.invitation",
         "bob.invitation",
     }
-    assert folder.read().passwords == roster.passwords
+    assert folder.read().passwords == register.passwords
 
 
 @pytest.mark.parametrize("name", ["", "all", "meet-3", "../x", "a+b", "Zoë", "x" * 65, "Ann"])
@@ -99,14 +100,14 @@ def test_a_name_that_would_be_unsafe_or_confused_is_refused(folder, name):
         folder.read().invite([name])
 
 
-def test_a_revoked_operators_name_is_not_given_to_a_member(folder):
-    roster = folder.read()
-    roster.invite(["boss"], as_operators=True)
-    roster.revoke(["boss"])
-    with pytest.raises(InputError, match="still trust"):
-        roster.invite(["boss"])
-    with pytest.raises(InputError, match="the members are ann, bob"):
-        roster.revoke(["boss"])
+def test_whoever_gets_a_revoked_operators_name_is_no_operator(folder):
+    register = folder.read()
+    register.invite(["boss"], as_operators=True)
+    register.revoke(["boss"])
+    register.invite(["boss"])
+    assert register.operators == []
+    with pytest.raises(InputError, match="the members are ann, bob, boss"):
+        register.revoke(["bos"])
 
 
 def test_a_folder_with_other_files_is_left_alone(tmp_path):
@@ -149,7 +150,11 @@ def test_an_invitation_survives_being_saved_again(folder, encoding):
         ("}", "", "damaged"),
         ('"password"', '"pasword"', "pasword"),
         ("BEGIN CERTIFICATE-----\\n", "BEGIN CERTIFICATE-----\\nx", "damaged"),
-        ("mqtts:", "mqtt:", "would show the password"),
+        ("mqtts://127.0.0.1", "mqtt://club.example", "would show the password"),
+        ('"name": "ann"', '"name": "bob"', "keys are not bob's"),
+        ('"secret": "', '"secret": "AAAA', "keys are not ann's"),
+        ('"cover": "', '"cover": "AAAA', "damaged"),
+        ('"authority": "', '"authority": "AAAA', "damaged"),
         ('"ann"', '"a/b"', "cannot name a host"),
     ],
 )
@@ -167,7 +172,7 @@ def test_the_broker_option_takes_urls_an_invitation_or_both(folder):
     assert (both.name, both.urls) == ("ann", ("mqtts://localhost",))
     for brokers, network, cause in (
         (["absent.invitation"], None, "no invitation at"),
-        ([file, "mqtt://localhost"], None, "would show the password"),
+        ([file, "mqtt://club.example"], None, "would show the password"),
         ([file, file], None, "one invitation"),
         ([file], "other", "leave out --network"),
     ):

@@ -118,9 +118,8 @@ async def test_a_member_cannot_publish_as_another(club):
 async def test_a_will_or_a_retained_message_is_no_way_around(club):
     will = aiomqtt.Will(f"{NET}/ann/bob", b"hello")
     async with plain_client(club["ann"], f"{NET}/ann/+") as ann:
-        with suppress(aiomqtt.MqttError):  # Mosquitto hangs up on those who ask it to retain.
-            async with plain_client(club["bob"]) as bob:
-                await bob.publish(f"{NET}/boss/bob", b"secret", retain=True)
+        async with plain_client(club["bob"]) as bob:
+            await bob.publish(f"{NET}/boss/bob", b"secret", retain=True)
         with suppress(aiomqtt.MqttError):
             async with plain_client(club["eve"], will=will) as eve:
                 eve._client.socket().shutdown(2)
@@ -176,7 +175,10 @@ async def test_a_revoked_member_is_cut_off_and_a_new_one_let_in_without_a_restar
             assert run_command("revoke", tmp_path, "eve").returncode == 0
             if kind != "embedded":
                 broker.process.send_signal(signal.SIGHUP)
-            await eventually(lambda: "refused the login" in leaving.connection.problem)
+            await eventually(lambda: leaving.connection.is_revoked or leaving.connection.is_refused)
+            await eventually(lambda: staying.connection.members == {"ann", "bob", "dan"})
+            with pytest.raises(aiomqtt.MqttError):
+                await plain_client(eve).__aenter__()
             async with Client(read_invitation(folder.invitation("dan"))):
                 assert staying.connection.is_up.is_set()
                 assert staying.connection.counts["connections"] == 1
@@ -185,13 +187,10 @@ async def test_a_revoked_member_is_cut_off_and_a_new_one_let_in_without_a_restar
 
 async def test_members_meet_over_secure_websockets(tmp_path):
     port = free_port()
-    folder = new_network(tmp_path, MEMBERS, [port])
-    urls = (f"wss://localhost:{port}/mqtt",)
-    ann, bob = (read_invitation(folder.invitation(name), urls) for name in ("ann", "bob"))
+    folder = new_network(tmp_path, MEMBERS, [port], scheme="wss")
+    ann, bob = (read_invitation(folder.invitation(name)) for name in ("ann", "bob"))
     many = {f"film{number}": number % 5 + 1 for number in range(30_000)}  # Spans many frames.
-    # Mosquitto will not start with websockets alone.
-    listeners = f"protocol websockets\nlistener {free_port()} 127.0.0.1"
-    with secure_brokers.mosquitto(folder, port, listeners):
+    with secure_brokers.websockets(folder, port):
         async with (
             running_node("ann", ann, profile("ann", **many)),
             running_node("bob", bob, profile("bob", **many, heat=5)),

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from deploy.services import TEMPLATES
-from gossipknn.broker.roster import NetworkFolder
+from gossipknn.broker.folder import NetworkFolder
 from gossipknn.broker.server import free_port
 from gossipknn.transport.access import LOOPBACK
 

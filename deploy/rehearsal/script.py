@@ -17,7 +17,7 @@ from deploy.rehearsal.referee import PAUSE_S, Referee
 from deploy.release import PLATFORM_QUERY, Platform
 from deploy.services import SYSTEMD
 from deploy.shards import owners_of
-from gossipknn.broker.roster import NetworkFolder
+from gossipknn.broker.folder import NetworkFolder
 from gossipknn.cli.output import notice, say
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Settings

@@ -1,6 +1,7 @@
-"""The access list: a login sends only as itself, and reads only its inbox and the shared channels.
+"""Logins and the access list: a login sends only as itself, and reads only what is meant for it.
 
-The rule is stated once, and rendered for each kind of broker.
+Sealing does not need them. They keep outsiders from flooding a network or clearing its notes. The
+rule is stated once, and rendered for each kind of broker.
 """
 
 import base64
@@ -10,10 +11,29 @@ import secrets
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import msgspec
+
 from gossipknn.core.addresses import EVERYONE
 from gossipknn.transport.topics import Topics
 
 _MOSQUITTO_HASH_ROUNDS = 101  # Its own default. The passwords are too random to guess.
+
+
+class Logins(msgspec.Struct, forbid_unknown_fields=True):
+    """All that the embedded broker knows of a network."""
+
+    url: str
+    network: str
+    digests: dict[str, bytes]  # Of each login's password.
+    roster: bytes = b""  # For it to retain. It cannot read it.
+
+    def admits(self, login: str | None, password: bytes | None) -> bool:
+        known = self.digests.get(login or "", b"")
+        return secrets.compare_digest(known, digest_of(password or b""))
+
+
+def digest_of(password: str | bytes) -> bytes:
+    return hashlib.sha256(password.encode() if isinstance(password, str) else password).digest()
 
 
 class Permissions(NamedTuple):

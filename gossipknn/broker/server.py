@@ -5,17 +5,21 @@ import logging
 import socket
 import ssl
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
+from pathlib import Path
 from typing import NoReturn
 
+from gossipknn.broker.folder import BrokerFolder
+from gossipknn.broker.permissions import Logins
 from gossipknn.broker.relay import LOGIN_WAIT_S, Relay
-from gossipknn.broker.roster import NetworkFolder, Roster
+from gossipknn.broker.store import Store
+from gossipknn.disk import Watcher
 from gossipknn.errors import InputError, NetworkError
 from gossipknn.transport.access import LOOPBACK
 
 log = logging.getLogger(__name__)
 
-ROSTER_CHECK_S = 0.1
+LOGINS_CHECK_S = 0.05
 
 
 def free_port() -> int:
@@ -24,26 +28,29 @@ def free_port() -> int:
 
 
 @asynccontextmanager
-async def embedded_broker(port: int = 0) -> AsyncIterator[str]:
+async def embedded_broker(port: int = 0, retained: Path | None = None) -> AsyncIterator[str]:
     """Serve on loopback, with no logins, and yield the URL. Port 0 takes any that is free."""
-    async with _listening(Relay(), LOOPBACK, port, tls=None) as server:
-        yield f"mqtt://{LOOPBACK}:{server.sockets[0].getsockname()[1]}"
+    with closing(Store(retained)) as store:
+        async with _listening(Relay(store), LOOPBACK, port, tls=None) as server:
+            yield f"mqtt://{LOOPBACK}:{server.sockets[0].getsockname()[1]}"
 
 
 @asynccontextmanager
 async def secure_broker(
-    folder: NetworkFolder, port: int, interface: str | None = None
+    folder: BrokerFolder, port: int, interface: str | None = None
 ) -> AsyncIterator[None]:
     """Serve the folder's members, as they change, on one interface or on all."""
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     tls.load_cert_chain(folder.certificate, folder.key)
-    relay = Relay(folder.read())
-    async with _listening(relay, interface, port, tls):
-        following = asyncio.create_task(_follow(folder, relay))
-        try:
-            yield
-        finally:
-            following.cancel()
+    with closing(Store(folder.retained)) as store:
+        relay, watcher = Relay(store), Watcher(lambda: [folder.logins_file])
+        relay.follow(folder.read())
+        async with _listening(relay, interface, port, tls):
+            following = asyncio.create_task(_follow(folder, watcher, relay))
+            try:
+                yield
+            finally:
+                following.cancel()
 
 
 @asynccontextmanager
@@ -70,15 +77,12 @@ async def _listening(
         await relay.close()
 
 
-async def _follow(folder: NetworkFolder, relay: Relay) -> NoReturn:
-    nobody, current = Roster(urls=[]), None
+async def _follow(folder: BrokerFolder, watcher: Watcher, relay: Relay) -> NoReturn:
     while True:
-        try:
-            roster = folder.read()
-        except (InputError, OSError) as error:
-            roster = nobody
-            if current is not nobody:
+        await asyncio.sleep(LOGINS_CHECK_S)
+        if watcher.has_come_to_rest():
+            try:
+                relay.follow(folder.read())
+            except (InputError, OSError) as error:
                 log.error("no one can log in: %s", error)
-        if roster != current:
-            relay.follow(current := roster)
-        await asyncio.sleep(ROSTER_CHECK_S)
+                relay.follow(Logins(url="", network="", digests={}))

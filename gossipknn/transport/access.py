@@ -3,6 +3,7 @@
 import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from ipaddress import ip_address
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from urllib.parse import unquote, urlsplit
 
 from gossipknn.core.addresses import DEFAULT_NETWORK, is_topic_level
 from gossipknn.errors import InputError
+from gossipknn.transport.roster import Keys
 
 DEFAULT_PORTS = {"mqtt": 1883, "mqtts": 8883, "ws": 80, "wss": 443}
 LOOPBACK = "127.0.0.1"
@@ -32,6 +34,13 @@ class Endpoint(NamedTuple):
     def uses_websockets(self) -> bool:
         return self.scheme in ("ws", "wss")
 
+    @property
+    def is_loopback(self) -> bool:
+        try:
+            return self.hostname == "localhost" or ip_address(self.hostname).is_loopback
+        except ValueError:
+            return False
+
     def __repr__(self) -> str:
         """Without the login, so that it is fit for a log."""
         host = f"[{self.hostname}]" if ":" in self.hostname else self.hostname
@@ -51,16 +60,6 @@ def endpoint_of(url: str) -> Endpoint:
         f"{url.rpartition('@')[2]!r} is not a broker's URL: write mqtt://HOST:PORT,"
         " or begin it with mqtts://, ws:// or wss://"
     )
-
-
-@dataclass(frozen=True, slots=True, repr=False)
-class Keys:
-    """What makes a member of a sealed network."""
-
-    secret: bytes  # The member's own two keys follow from it.
-    authority: bytes  # The public key that signs the roster.
-    cover: bytes  # Hides the roster from all who were never invited.
-    roster: bytes  # As it was on the day of the invitation.
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,6 +103,15 @@ class Access:
                 (file := Path(private, "client.pem")).write_text(self.client_certificate)
                 context.load_cert_chain(file, password="")  # Or it would ask at the terminal.
         return context
+
+    def check_certificates(self) -> None:
+        try:
+            if self.certificate is not None or self.client_certificate is not None:
+                self.tls_context()
+        except (ValueError, TypeError, ssl.SSLError) as error:
+            raise InputError(
+                f"a certificate is not PEM, or lacks its unencrypted key: {error}"
+            ) from None
 
     def lets_ask(self, sender: str) -> bool:
         """Whether a sender may see what this host's peers hold."""

@@ -12,6 +12,7 @@ import aiomqtt
 from gossipknn.errors import NetworkError
 from gossipknn.transport.access import Access, Endpoint
 from gossipknn.transport.guard import Guard
+from gossipknn.transport.invitation import outdated
 from gossipknn.transport.line import CONNECT_TIMEOUT_S, Ceiling, Line, Refusal
 from gossipknn.transport.notes import Notes
 from gossipknn.transport.parts import Joiner, split
@@ -46,6 +47,8 @@ class Connection:
     def __init__(
         self, access: Access, name: str, on_packet: Callable[[Packet], None], patient: bool = False
     ) -> None:
+        if access.invitation and not access.is_sealed:  # As a node of version 0.1 stored it.
+            raise outdated(access.invitation)
         self.access, self.name = access, name
         self.is_up = asyncio.Event()
         self.problem = "not yet connected"  # Why it is down, or was last.
@@ -139,6 +142,11 @@ class Connection:
         """Wait for all that the broker has for us so far. False if the line is down, or drops."""
         line = self._line
         return line is not None and self.is_up.is_set() and await line.finish(line.echo())
+
+    async def roster_confirmed(self) -> None:
+        """Returns when the broker has shown that it retains the newest roster that we know."""
+        if self._guard:
+            await self._guard.retained_roster.is_kept.wait()
 
     def reconnect(self) -> None:
         """Give up the line, as one that has slept is dead."""

@@ -121,7 +121,7 @@ class Notes:
         assert self._own
         try:
             note, epoch = self._opened(self._name, kept or b"")
-            if note == self._own and epoch == (self._sealer.epoch if self._sealer else 0):
+            if note == self._own and epoch == (self._sealer.roster.epoch if self._sealer else 0):
                 return None
             if note != self._own and note.serial >= self._own.serial:  # From a faster clock.
                 self._own = self._own._replace(serial=min(note.serial + 1, MAX_SERIAL))

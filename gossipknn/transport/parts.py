@@ -3,7 +3,7 @@
 import struct
 import zlib
 from collections import Counter
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Iterable
 
 MARK = b"+"  # No envelope, question or answer begins with it.
 MAX_WAITING_BYTES = 64_000_000
@@ -21,6 +21,14 @@ def split(payload: bytes, most_bytes: int) -> list[bytes]:
         _HEADER.pack(MARK, check, place, len(starts)) + payload[start : start + size]
         for place, start in enumerate(starts)
     ]
+
+
+def retained_parts(
+    topic: str, payload: bytes, most_bytes: int, before: Iterable[str]
+) -> dict[str, bytes]:
+    """What to retain, by topic, in place of the parts that were there before."""
+    parts = {f"{topic}/{place}": part for place, part in enumerate(split(payload, most_bytes))}
+    return dict.fromkeys(before, b"") | parts
 
 
 class Joiner:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from gossipknn.transport.line import Line, is_set_within
-from gossipknn.transport.parts import join_exactly, split
+from gossipknn.transport.parts import join_exactly, retained_parts
 from gossipknn.transport.topics import whole_of
 
 log = logging.getLogger(__name__)
@@ -41,9 +41,8 @@ class Retained:
                 self.is_kept.set()
             return
         self.is_kept.clear()
-        pieces = split(payload, await line.room_for(len(payload)))
-        wanted = {f"{self.topic}/{place}": piece for place, piece in enumerate(pieces)}
-        await line.retain(dict.fromkeys(parts, b"") | wanted)
+        room = await line.room_for(len(payload))
+        await line.retain(retained_parts(self.topic, payload, room, before=parts))
 
     def renew(self) -> None:
         """What belongs there has changed."""

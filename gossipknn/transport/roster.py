@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Self
 
 import msgspec
@@ -55,6 +56,7 @@ class Card(msgspec.Struct, array_like=True):
 
 class Roster(msgspec.Struct):
     number: int  # A later roster has a higher one.
+    epoch: int  # Each revocation begins one, with a new group key.
     members: dict[str, Card]
     operators: list[str]
     wrapping_key: bytes  # Public, and made for this roster alone.
@@ -74,7 +76,8 @@ class Roster(msgspec.Struct):
             wrapped = aes_key_wrap(wrapper, group_keys[-1])
             cards[name] = Card(keys.signing_key, keys.agreeing_key, wrapped)
         every_key = aes_key_wrap(derived(group_keys[-1], "epochs"), b"".join(group_keys))
-        return cls(number, cards, sorted(operators), wrapping.agreeing_key, every_key)
+        epoch = len(group_keys) - 1
+        return cls(number, epoch, cards, sorted(operators), wrapping.agreeing_key, every_key)
 
     @classmethod
     def opened(cls, payload: bytes, authority: bytes, cover: bytes) -> Self | None:
@@ -96,9 +99,34 @@ class Roster(msgspec.Struct):
         """One who was revoked and invited again is another member, with other keys."""
         return name in self.members and self.members[name].signing_key == signing_key
 
+    def lists(self, members: Mapping[str, KeyPairs], operators: Iterable[str], epoch: int) -> bool:
+        """Whether it says just this."""
+        return (
+            (self.epoch, self.operators) == (epoch, sorted(operators))
+            and len(self.members) == len(members)
+            and all(self.has(name, keys.signing_key) for name, keys in members.items())
+        )
+
     def group_keys_for(self, name: str, keys: KeyPairs) -> list[bytes]:
         """By epoch."""
         wrapper = derived(keys.secret_with(self.wrapping_key), "wrapping")
         newest = aes_key_unwrap(wrapper, self.members[name].group_key)
         joined = aes_key_unwrap(derived(newest, "epochs"), self.group_keys)
         return [joined[start : start + KEY_BYTES] for start in range(0, len(joined), KEY_BYTES)]
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Keys:
+    """What an invitation gives a member of a sealed network."""
+
+    secret: bytes  # The member's own key pairs follow from it.
+    authority: bytes  # The public key that signs the roster.
+    cover: bytes  # Hides the roster from all who were never invited.
+    roster: bytes  # As it was on the day of the invitation.
+
+    def roster_in(self, payload: bytes) -> Roster | None:
+        return Roster.opened(payload, self.authority, self.cover)
+
+    def belong_to(self, name: str) -> bool:
+        roster = self.roster_in(self.roster)
+        return roster is not None and roster.has(name, KeyPairs(self.secret).signing_key)

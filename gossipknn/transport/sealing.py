@@ -11,11 +11,11 @@ from platformdirs import user_state_path
 
 from gossipknn.disk import replacing
 from gossipknn.errors import InputError
-from gossipknn.transport.access import Keys
 from gossipknn.transport.roster import (
     NONCE_BYTES,
     SIGNATURE_BYTES,
     KeyPairs,
+    Keys,
     Roster,
     check_signature,
     derived,
@@ -42,7 +42,8 @@ class Sealer:
     """A recipient of None stands for all members."""
 
     def __init__(self, name: str, keys: Keys) -> None:
-        self._name, self._keys, self._own = name, keys, KeyPairs(keys.secret)
+        self.roster_in = keys.roster_in
+        self._name, self._own = name, KeyPairs(keys.secret)
         self._file = user_state_path("gossipknn") / "rosters" / self._own.signing_key[:16].hex()
         if (first := self.roster_in(keys.roster)) is None:
             raise InputError(f"the keys in {name}'s invitation are damaged: ask for it again")
@@ -55,14 +56,6 @@ class Sealer:
     @property
     def is_revoked(self) -> bool:
         return not self._group_keys
-
-    @property
-    def epoch(self) -> int:
-        """How many revocations there have been."""
-        return len(self._group_keys) - 1
-
-    def roster_in(self, payload: bytes) -> Roster | None:
-        return Roster.opened(payload, self._keys.authority, self._keys.cover)
 
     def adopt(self, roster: Roster, payload: bytes) -> set[str]:
         """Go by a newer roster, after a restart too. Returns the members who are gone."""
@@ -77,7 +70,7 @@ class Sealer:
     def seal(
         self, topic: str, recipient: str | None, plain: bytes, line: bytes, stamp: int
     ) -> bytes:
-        header = _HEADER.pack(_MARK, self.roster.number, self.epoch, line, stamp)
+        header = _HEADER.pack(_MARK, self.roster.number, self.roster.epoch, line, stamp)
         secret = self._group_keys[-1] if recipient is None else self._secret_with(recipient)
         context = _context_of(topic, header)
         sealed = _cipher(secret, line).encrypt(stamp.to_bytes(NONCE_BYTES), plain, context)
@@ -100,7 +93,7 @@ class Sealer:
                 check_signature(
                     self.roster.members[sender].signing_key, signature, context + sealed
                 )
-                if header.epoch > self.epoch:
+                if header.epoch > self.roster.epoch:
                     raise BadPacket("newer key")
             secret = self._secret_with(sender) if recipient else self._group_keys[header.epoch]
             nonce = header.stamp.to_bytes(NONCE_BYTES)

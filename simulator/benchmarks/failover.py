@@ -11,7 +11,8 @@ from pathlib import Path
 
 from deploy.rehearsal.loopback import nats_configs
 from deploy.rehearsal.referee import PAUSE_S, Referee
-from gossipknn.broker.roster import NetworkFolder, Roster
+from gossipknn.broker.folder import NetworkFolder
+from gossipknn.broker.register import Register
 from gossipknn.broker.server import free_port
 from gossipknn.core.settings import Settings
 from gossipknn.data.load import load
@@ -44,10 +45,10 @@ async def seconds_to_recover(referee: Referee) -> tuple[float, float]:
 
 async def measure(source: str, folder: NetworkFolder, processes: Processes) -> None:
     ports, ratings = [free_port() for _ in range(3)], load(source).ratings
-    roster = Roster([f"mqtts://{LOOPBACK}:{port}" for port in ports])
-    roster.invite(HOSTS)
-    roster.invite(["operator"], as_operators=True)
-    folder.write(roster)
+    register = Register([f"mqtts://{LOOPBACK}:{port}" for port in ports])
+    register.invite(HOSTS)
+    register.invite(["operator"], as_operators=True)
+    folder.write(register)
     access = read_invitation(folder.invitation("operator"))
     referee, configs = Referee(access, ratings, Settings()), nats_configs(folder, ports)
     warm_up()  # Once, rather than in each host.
