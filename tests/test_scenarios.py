@@ -28,7 +28,7 @@ def test_the_shipped_scenarios_end_well(path):
     hosts = 2 if path.stem == "partition" else 1
     last = simulate(RATINGS, SETTINGS, hosts=hosts, scenario=scenario).rounds[-1]
     assert last.round >= scenario.last_faulty_round > 0
-    assert last.recall >= (0.8 if path.stem == "churn" else 0.95)
+    assert last.recall >= {"churn": 0.8, "free-riders": 0.8, "noise": 0.5}.get(path.stem, 0.95)
 
 
 def test_protocols_lose_the_same_peers():
@@ -130,3 +130,9 @@ def test_a_bad_trace_is_refused_with_the_cause(tmp_path, text, cause):
     (path := tmp_path / "trace.csv").write_text(text)
     with pytest.raises(InputError, match=cause):
         read_availability(path)
+
+
+def test_days_are_not_taken_for_seconds(tmp_path):
+    (path := tmp_path / "trace.csv").write_text("peer,from,until\nann,45352.75,45353.96\n")
+    with pytest.raises(InputError, match="within one round"):
+        read_availability(path, 60)

@@ -88,10 +88,9 @@ def test_an_option_that_is_repeated_is_swept():
     ]
     assert list(found["means"])[-1] == "k=8, visitors=9"
     assert found["runs"][1]["recall"] == results("--set visitors=9 --rounds 5")["recall"]
-    table = simulate(
-        "generated:50", *["--fail", "0", "--fail", "0.5", "--fail-at", "2", "--rounds", "3"]
-    ).stdout
-    assert table.split("\n")[0].split() == ["no", "faults", "50%", "crash", "in", "round", "2"]
+    flags = "--fail 0 --fail 0.5 --fail-at 2 --rounds 3"
+    header = simulate("generated:50", *flags.split()).stdout.split("\n")[0]
+    assert re.split("  +", header.strip()) == ["no faults", "50% crash in round 2"]
 
 
 def test_the_report_and_the_json_carry_every_caveat_that_the_terminal_prints(tmp_path):

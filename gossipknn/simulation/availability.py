@@ -61,6 +61,9 @@ def _stays_in(text: str, seconds_per_round: float | None) -> list[Stay]:
         raise InputError("it has no rows")
 
     origin, step = (min(s[1] for s in spans), seconds_per_round) if seconds_per_round else (1, 1)
+    latest = max(first if last == math.inf else last for _, first, last in spans)
+    if seconds_per_round and origin < latest < origin + step:  # As with a spreadsheet's days.
+        raise InputError(f"all of it is within one round of {step:g} s: give its times in seconds")
     return [  # A peer takes part in the rounds that begin while it is online.
         Stay(
             peer,
