@@ -74,9 +74,11 @@ class Plan:
         if not is_topic_level(Settings().changed(inventory.settings).naming):
             raise InputError("the setting naming must be letters, digits, - and _")
         dataset = load(inventory.ratings, inventory.columns)
+        if dataset.doubt:
+            raise InputError(dataset.doubt)
         self._outline_file = folder.path / "table-outline.npz"
         self._check_whole(dataset, allow_shrink)
-        self.notices = [*dataset.notices, *_keys_beside_the_broker(inventory)]
+        self.notices = [dataset.summary, *dataset.notices, *_keys_beside_the_broker(inventory)]
         self._outline = table.Outline.of(dataset.ratings)
         self.shards = shard_files(dataset.ratings, inventory.hosts)
         # All of them, since a host recommends films that none of its own users rated.

@@ -1,14 +1,13 @@
 """Dividing a rating table among hosts."""
 
 import hashlib
-import io
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gossipknn.core.ratings import Ratings
-from gossipknn.data.frame import frame_of
+from gossipknn.data.frame import parquet_of
 from gossipknn.errors import InputError
 
 
@@ -36,13 +35,8 @@ def shard_files(ratings: Ratings, hosts: Sequence[str]) -> dict[str, bytes]:
             raise InputError(
                 f"{host} would have none of the {len(owners):,} users: use fewer hosts"
             )
-        files[host] = _parquet_of(ratings.take(rows).without_unrated_items())
+        files[host] = parquet_of(ratings.take(rows).without_unrated_items())
     return files
-
-
-def _parquet_of(ratings: Ratings) -> bytes:
-    frame_of(ratings).write_parquet(file := io.BytesIO())
-    return file.getvalue()
 
 
 def _keys_of(names: Sequence[str]) -> NDArray[np.uint64]:

@@ -91,9 +91,8 @@ def test_members_follow_the_hosts_and_those_that_stay_are_not_restarted(tmp_path
 
 def test_a_machine_with_both_the_broker_and_keys_is_pointed_out(tmp_path):
     assert "root on a can read" in plan_of(tmp_path).notices[-1]
-    assert not plan_of(
-        tmp_path, machines='machines.a = {ssh = "a", hosts = 0}\nmachines.b = "b"'
-    ).notices
+    apart = 'machines.a = {ssh = "a", hosts = 0}\nmachines.b = "b"'
+    assert "root on" not in plan_of(tmp_path, machines=apart).notices[-1]
 
 
 def test_a_given_broker_is_used_only_over_tls(tmp_path):
