@@ -5,6 +5,7 @@ import logging
 import sys
 from contextlib import asynccontextmanager
 from hashlib import md5
+from itertools import count
 from uuid import UUID
 
 import polars as pl
@@ -140,3 +141,26 @@ async def test_nodes_follow_good_tables_and_keep_theirs_through_bad_ones(
         assert (peers(), one.is_refused) == (USERS[:10], False)
         table.write_text(table_of(USERS[:3]))  # Leave was given for that one table only.
         await eventually(lambda: refusals("lacks 7 of") == 2)
+
+
+async def test_a_node_takes_up_rows_while_the_writing_goes_on(mosquitto, files, monkeypatch):
+    monkeypatch.setattr(following, "POLL_S", 0.05)
+    _, table = files
+    table.write_text(WHOLE + "u00,old,-1\n" * 7_000)
+    async with following_node(mosquitto.url, table, 0) as (node, follower):
+        user, rows = node.host.peers()[0], count()
+
+        def append_and_look(text):
+            with table.open("a") as file:
+                file.write(f"{text}\nbusy,{next(rows)},3\n")
+            return node.host.neighborhood(user)
+
+        await eventually(lambda: append_and_look(f"{user},new,5").profiles.profile(0).get("new"))
+        await eventually(lambda: "watched" in append_and_look(f"{user},watched,-1").seen)
+        assert (follower.applied, follower.is_refused) == (0, False)
+
+
+def test_one_persons_list_is_not_published_as_a_table(tmp_path):
+    (path := tmp_path / "mine.csv").write_text("Heat,Mann,4\nAlien,Scott,5\nUp,Docter,3\n")
+    with pytest.raises(InputError, match="one person's list"):
+        Follower(str(path), None, (0, 1)).read()

@@ -20,7 +20,8 @@ Columns = Annotated[
     str | None,
     typer.Option(
         metavar="USER,ITEM[,RATING[,TIME]]",
-        help="The table's columns, by header or by number from 1, if their names do not tell.",
+        help="The table's columns, by header or by number from 1, if their names do not tell. Add,"
+        " or give alone: values=stars|counts, unrated=NUMBER|none, and rows=users|items for grids.",
     ),
 ]
 K = Annotated[int, typer.Option("--k", help="Neighbors per peer.")]

@@ -1,6 +1,7 @@
 """Which of a table's users a node carries."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +12,10 @@ from gossipknn.errors import InputError
 
 MAX_SHARDS = 100_000
 
+Shard = tuple[int, int]  # Which, of how many.
 
-def parse_shard(text: str) -> tuple[int, int]:
+
+def parse_shard(text: str) -> Shard:
     """`I/N`, with I counted from 0."""
     found = re.fullmatch(r"\s*(\d{1,6})\s*/\s*(\d{1,6})\s*", text)
     if not found or not int(found[1]) < int(found[2]) <= MAX_SHARDS:
@@ -21,8 +24,12 @@ def parse_shard(text: str) -> tuple[int, int]:
 
 
 def shard_of(ratings: Ratings, shard: int, shards: int) -> Ratings:
-    rows = np.flatnonzero(_jump_hash(keys_of(ratings.users).astype(np.uint64), shards) == shard)
+    rows = np.flatnonzero(are_in_shard(ratings.users, shard, shards))
     return ratings.take(rows).without_unrated_items()
+
+
+def are_in_shard(users: Sequence[str], shard: int, shards: int) -> NDArray[np.bool_]:
+    return np.equal(_jump_hash(keys_of(users).astype(np.uint64), shards), shard)
 
 
 def _jump_hash(keys: NDArray[np.uint64], shards: int) -> NDArray[np.int64]:

@@ -56,10 +56,41 @@ def wait_to_read(url: str, wanted: str = "") -> str:
     return wait_for(read)
 
 
+class Network:
+    """A broker, and a node for each shard of a table."""
+
+    def __init__(self, processes: Processes, table: Path, broker: str | None = None) -> None:
+        self._processes, self.servers, port = processes, list[psutil.Process](), free_port()
+        self._url, self.monitors = broker or f"mqtt://127.0.0.1:{port}", list[int]()
+        if not broker:
+            self.servers.append(processes.gossipknn("broker", "--port", port, stderr=None))
+        for at in range(NODES):
+            self.monitors.append(port := free_port())
+            shard = f"{at}/{NODES}"
+            self._start("node", table, "--name", f"n{at}", "--shard", shard, "--monitor", port)
+        for port in self.monitors:
+            wait_to_read(f"http://127.0.0.1:{port}/health")
+
+    def start_gateway(self, *options: object) -> int:
+        """Its port, once the peers have settled."""
+        self._start("gateway", "--listen", port := free_port(), *options)
+        ready = f"http://127.0.0.1:{port}/ready"
+        while json.loads(wait_to_read(ready, f'"hosts": {NODES}'))["settled"] < SETTLED_SHARE:
+            time.sleep(0.5)
+        return port
+
+    def cpu_s(self) -> float:
+        return float(sum(sum(server.cpu_times()[:2]) for server in self.servers))
+
+    def _start(self, *words: object) -> None:
+        options = "--broker", self._url, "--log-level", "warning"
+        self.servers.append(self._processes.gossipknn(*words, *options, stderr=None))
+
+
 class Load:
-    def __init__(self, users: Sequence[str], servers: list[psutil.Process]) -> None:
+    def __init__(self, users: Sequence[str], network: Network) -> None:
         self._paths = [f"/peers/{quote(user, safe='')}/recommendations" for user in users]
-        self._servers, self._dice = servers, random.Random(0)
+        self._cpu_s, self._dice = network.cpu_s, random.Random(0)
 
     async def row(self, what: str, port: int, pause_s: float, until: Awaitable[object]) -> None:
         answers: list[tuple[float, bool]] = []
@@ -84,9 +115,6 @@ class Load:
             f" | {median:.0f} ms | {tail:.0f} ms | {errors} | {cpu_ms / count:.2f} ms |",
             flush=True,
         )
-
-    def _cpu_s(self) -> float:
-        return float(sum(sum(server.cpu_times()[:2]) for server in self._servers))
 
 
 async def _get(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, path: str) -> bool:
@@ -117,32 +145,14 @@ def main() -> None:
         frame_of(ratings).write_csv(table)
         frame_of(with_some_users_changed(ratings)).write_csv(new)
 
-        servers, broker_port, plain, usual = [], free_port(), free_port(), free_port()
-        if not arguments.broker:
-            servers.append(processes.gossipknn("broker", "--port", broker_port, stderr=None))
-        url = arguments.broker or f"mqtt://127.0.0.1:{broker_port}"
-
-        def start(*words: object) -> None:
-            options = "--broker", url, "--log-level", "warning"
-            servers.append(processes.gossipknn(*words, *options, stderr=None))
-
-        monitors = [free_port() for _ in range(NODES)]
-        for at, port in enumerate(monitors):
-            start("node", table, "--name", f"n{at}", "--shard", f"{at}/{NODES}", "--monitor", port)
-        for port in monitors:
-            wait_to_read(f"http://127.0.0.1:{port}/health")
-        start("gateway", "--listen", plain, "--cache", 0)
-        start("gateway", "--listen", usual)
-        for port in plain, usual:
-            ready = f"http://127.0.0.1:{port}/ready"
-            while json.loads(wait_to_read(ready, f'"hosts": {NODES}'))["settled"] < SETTLED_SHARE:
-                time.sleep(0.5)
+        network = Network(processes, table, arguments.broker)
+        plain, usual = network.start_gateway("--cache", 0), network.start_gateway()
 
         async def measure() -> None:
-            row, seconds = Load(ratings.users, servers).row, arguments.seconds
+            row, seconds = Load(ratings.users, network).row, arguments.seconds
 
             def applying() -> Awaitable[None]:
-                return asyncio.to_thread(apply_and_see, new, table, monitors)
+                return asyncio.to_thread(apply_and_see, new, table, network.monitors)
 
             await row("No cache", plain, PAUSE_S, asyncio.sleep(seconds))
             await row("No cache", plain, 0, asyncio.sleep(seconds))

@@ -1,6 +1,7 @@
 """Checking a new rating table, and putting it in the place of the one that nodes read."""
 
 import hashlib
+import re
 import shutil
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -12,6 +13,7 @@ from gossipknn.core.host.host import check_profiles
 from gossipknn.core.host.names import keys_of
 from gossipknn.core.host.profiles import versions_of
 from gossipknn.core.ratings import Ratings
+from gossipknn.data.dataset import Dataset
 from gossipknn.data.files import opened, ratings_file
 from gossipknn.data.load import load
 from gossipknn.data.sources import locate
@@ -21,7 +23,8 @@ from gossipknn.errors import InputError
 # A table cut off at the end of a row looks whole, so only its size can give it away.
 MAX_LOSS = 0.1
 FEW_USERS, FEW_RATINGS = 1, 10  # A small table may always lose so many.
-_OWN_END_MARKS = (b"PAR1", b"PK\x03\x04")  # Parquet and zip cannot be read if they are cut off.
+# Parquet, zip, gzip and JSON cannot be read if they are cut off, and need no line break to tell.
+_SHOWS_A_CUT = re.compile(rb"PAR1|PK\x03\x04|\x1f\x8b|(\xef\xbb\xbf)?\s*(\[\s*)?\{")
 _ALIKE_BYTES = 16  # Two tables with one header start alike.
 
 
@@ -59,18 +62,16 @@ def apply(new: str, to: Path, columns: str | None = None, *, allow_shrink: bool 
     with replacing(target) as draft:
         _copy(locate(new), draft)  # It is the copy that is checked: the original may still grow.
         try:
-            check_ending(draft)
+            check_ending(draft.read_bytes())
             dataset = load(draft, columns)
-            check_profiles(dataset.ratings)
             before = _ratings_to_replace(target, draft, columns)
-            if not allow_shrink:
-                check_size(Outline.of(before), dataset.ratings)
+            check_table(dataset, None if allow_shrink else Outline.of(before))
         except InputError as error:
             cause = str(error).removeprefix(f"cannot read {draft}: ")
             raise InputError(f"{new} was not applied: {cause}") from None
         if allow_shrink:
             with replacing(_approval_of(target), like=target) as approval:
-                approval.write_text(_digest_of(draft))
+                approval.write_text(_approval_for(draft.read_bytes()))
         else:
             _approval_of(target).unlink(missing_ok=True)
     changes = changes_between(versions_by_user(before), versions_by_user(dataset.ratings))
@@ -82,20 +83,25 @@ def table_file(source: Path) -> Path:
     return Path(str(ratings_file(source.expanduser()))).resolve()
 
 
-def check_ending(file: Path) -> None:
-    with file.open("rb") as stream:
-        if stream.read(4) in _OWN_END_MARKS:
-            return
-        stream.seek(max(file.stat().st_size - 64, 0))
-        tail = stream.read()
-    if tail and not tail.rstrip(b"\0\t ").endswith((b"\n", b"\r")):  # UTF-16 has the zeros.
+def check_table(table: Dataset, before: Outline | None) -> None:
+    """All that a node asks of a table, whichever shard it has, so that all take it or none does."""
+    if table.doubt:
+        raise InputError(table.doubt)
+    check_profiles(table.ratings)
+    if before:
+        _check_size(before, table.ratings)
+
+
+def check_ending(content: bytes) -> None:
+    tail = content[-64:].rstrip(b"\0\t ")  # UTF-16 has the zeros.
+    if tail and not tail.endswith((b"\n", b"\r")) and not _SHOWS_A_CUT.match(content):
         raise InputError(
             "it stops in the middle of a line, so it may be half written: if it is whole, end it"
             " with a line break"
         )
 
 
-def check_size(before: Outline, after: Ratings) -> None:
+def _check_size(before: Outline, after: Ratings) -> None:
     keys = keys_of(after.users)
     stays, stayed = np.isin(before.keys, keys), np.isin(keys, before.keys)
     ratings = int(before.lengths[stays].sum())
@@ -110,14 +116,19 @@ def check_size(before: Outline, after: Ratings) -> None:
             )
 
 
-def may_shrink(file: Path) -> bool:
-    """Whether `apply` was told that just this content may be much smaller."""
-    approval = _approval_of(file)
-    return approval.is_file() and approval.read_bytes() == _digest_of(file).encode()
+def may_shrink(file: Path, content: bytes) -> bool:
+    """Whether `apply` was told that this content, less any rows added since, may be smaller."""
+    approval = _approval_of(file).read_text("latin-1") if _approval_of(file).is_file() else ""
+    length = approval.partition(" ")[2]
+    return length.isdecimal() and approval == _approval_for(content[: int(length)])
 
 
 def versions_by_user(ratings: Ratings) -> dict[str, int]:
-    return dict(zip(ratings.users, versions_of(ratings).tolist(), strict=True))
+    """Each changes with anything that `Host.put` keeps of the user."""
+    return {
+        user: hash((version, ratings.has_stars, frozenset(ratings.seen.get(user, ()))))
+        for user, version in zip(ratings.users, versions_of(ratings).tolist(), strict=True)
+    }
 
 
 def changes_between(before: dict[str, int], after: dict[str, int]) -> Changes:
@@ -152,6 +163,5 @@ def _approval_of(file: Path) -> Path:
     return file.with_name(f".{file.name}.may-shrink")
 
 
-def _digest_of(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+def _approval_for(content: bytes) -> str:
+    return f"{hashlib.sha256(content).hexdigest()} {len(content)}"

@@ -1,88 +1,71 @@
-"""A node's hold on its rating table, which it reads again whenever the file changes."""
+"""Keeping a node's peers in step with its table."""
 
 import asyncio
 import logging
-from pathlib import Path
-from typing import NamedTuple, NoReturn
+import time
+from typing import NoReturn
 
-from gossipknn.core.host.host import check_profiles
 from gossipknn.core.ratings import Ratings
 from gossipknn.data.dataset import Dataset
-from gossipknn.data.load import load
-from gossipknn.disk import Watcher
-from gossipknn.errors import InputError
 from gossipknn.node.node import Node
-from gossipknn.node.sharding import shard_of
-from gossipknn.node.table import applying as table
-from gossipknn.node.table.applying import Changes, Outline
+from gossipknn.node.sharding import Shard
+from gossipknn.node.table.applying import changes_between, versions_by_user
+from gossipknn.node.table.reading import News, TableFile
 
 log = logging.getLogger(__name__)
 
-POLL_S = 0.5  # A file is read once it has been the same at two polls in a row.
-
-
-class _Reading(NamedTuple):
-    outline: Outline  # Of the whole table, so that all shards and `apply` judge it alike.
-    versions: dict[str, int]  # Of this shard's users.
+POLL_S = 0.5
 
 
 class Follower:
-    """`read` the table, put it on a node, and then `follow` it. It keeps no ratings itself."""
+    """`read` the table, put it on a node, and then `follow` it."""
 
-    def __init__(self, source: str, columns: str | None, shard: tuple[int, int]) -> None:
-        self.applied = 0  # Tables, since the first.
+    def __init__(self, source: str, columns: str | None, shard: Shard) -> None:
+        self.applied = 0  # New tables, since the first.
+        self.updated = 0  # Profiles that appended rows have added, changed or removed.
         self.is_refused = False  # Whether the node is keeping an older table than the file's.
-        self._source, self._columns, self._shard = source, columns, shard
+        self._table = TableFile(source, columns, shard)
 
     def read(self) -> Dataset:
-        self._watcher = Watcher(lambda: [table.table_file(Path(self._source))])
-        dataset, self._last = self._own_part(load(self._source, self._columns))
+        dataset = self._table.read()
+        self._versions = versions_by_user(dataset.ratings)
         return dataset
 
     async def follow(self, node: Node) -> NoReturn:
         await node.has_joined.wait()
+        took_s = 0.0
         while True:
-            await asyncio.sleep(POLL_S)
+            await asyncio.sleep(max(POLL_S, took_s))  # Reading must leave time for gossip.
             await node.driver.connection.is_up.wait()  # Or nobody would hear whom to erase.
-            if self._watcher.has_come_to_rest():
-                try:
-                    changes = await self._take_up(node)
-                except Exception as error:  # No file is a reason to stop serving the old table.
-                    self.is_refused, is_ours = True, not isinstance(error, InputError | OSError)
-                    text = "refused the new %s, and kept the old: %s"
-                    log.error(text, self._source, error, exc_info=is_ours)
-                else:
-                    self.applied, self.is_refused = self.applied + 1, False
-                    log.info("applied the new %s: %s", self._source, changes)
+            started = time.monotonic()
+            try:
+                news = await asyncio.to_thread(self._table.poll)
+                took_s = time.monotonic() - started
+                if news:
+                    await self._take_up(news, node)
+                    self.is_refused = False
+            except Exception as error:  # No file is a reason to stop serving the old table.
+                took_s, self.is_refused = time.monotonic() - started, True
+                self._table.refuse(error)
 
-    async def _take_up(self, node: Node) -> Changes:
-        dataset, reading = await asyncio.to_thread(self._read_again)
-        changes = table.changes_between(self._last.versions, reading.versions)
+    async def _take_up(self, news: News, node: Node) -> None:
+        before, after = self._versions, versions_by_user(news.ratings)
+        if news.users is not None:
+            before = {user: before[user] for user in news.users if user in before}
+        changes = changes_between(before, after)
         if users := {*changes.added, *changes.changed}:
-            await node.put(_only(users, dataset.ratings))
+            await node.put(_only(users, news.ratings))
+        self._versions |= after
         if changes.removed:
             await node.erase(changes.removed)
-        node.library.own = dataset.catalog or node.library.own
-        self._last = reading
-        return changes
-
-    def _read_again(self) -> tuple[Dataset, _Reading]:
-        file = table.table_file(Path(self._source))
-        table.check_ending(file)
-        dataset = load(self._source, self._columns)
-        if not table.may_shrink(file):
-            table.check_size(self._last.outline, dataset.ratings)
-        if self._watcher.stamps_now() != self._watcher.stamps:
-            raise InputError("it is still being written, and will be read again")
-        return self._own_part(dataset)
-
-    def _own_part(self, whole: Dataset) -> tuple[Dataset, _Reading]:
-        for notice in whole.notices:
-            log.warning("%s", notice)
-        check_profiles(whole.ratings)  # Every shard's, so that all nodes take it or none does.
-        own = shard_of(whole.ratings, *self._shard)
-        reading = _Reading(Outline.of(whole.ratings), table.versions_by_user(own))
-        return Dataset(own, whole.catalog), reading
+        for user in changes.removed:
+            del self._versions[user]
+        node.library.own = news.catalog or node.library.own
+        if news.is_appended:
+            self.updated += sum(map(len, changes))
+        else:
+            self.applied += 1
+            log.info("applied the new %s: %s", self._table.source, changes)
 
 
 def _only(users: set[str], ratings: Ratings) -> Ratings:

@@ -67,4 +67,6 @@ class _NodeMetrics(Collector):
         yield dropped
         applied, is_refused = self._follower.applied, self._follower.is_refused
         yield CounterMetricFamily("gossipknn_tables_applied", "New tables taken up.", applied)
+        updated = self._follower.updated
+        yield CounterMetricFamily("gossipknn_profiles_updated", "By appended rows.", updated)
         yield GaugeMetricFamily("gossipknn_table_refused", "1 while it is refused.", is_refused)

@@ -43,6 +43,8 @@ async def _node_for(
 ) -> Node:
     """A function of its own, so that the host's copy of the ratings is the only one left."""
     dataset = follower.read()
+    if dataset.summary:
+        log.info("read %s", dataset.summary)
     settings = await settings_to_join(access, {"naming": item_naming(dataset.catalog), **chosen})
     node = Node(name, access, settings, dataset.catalog or None)
     await node.put(dataset.ratings)
