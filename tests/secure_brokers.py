@@ -1,14 +1,16 @@
 """Sealed networks, and brokers for them that are set up from the deployment's own templates."""
 
+import asyncio
 import getpass
 
-from conftest import GOSSIPKNN, BrokerProgram, run_command, system_program
+from conftest import GOSSIPKNN, PATIENCE_S, BrokerProgram, eventually, run_command, system_program
 
 from deploy.rehearsal.loopback import broker_config, nats_configs
 from gossipknn.broker.folder import NetworkFolder
 from gossipknn.broker.register import Register
 from gossipknn.broker.server import free_port
 from gossipknn.transport.access import LOOPBACK
+from gossipknn.transport.connection import Connection
 from gossipknn.transport.invitation import read_invitation
 
 
@@ -55,3 +57,36 @@ def nats(folder, port):
 def nats_cluster(folder, ports):
     program, configs = system_program("nats-server"), nats_configs(folder, ports)
     return [BrokerProgram([program, "-c", configs[port]], port) for port in ports]
+
+
+class Listener:
+    """A bare connection, and all that it has been handed."""
+
+    def __init__(self, access, name=None, patient=False):
+        self.heard, self.notes, self.gone = [], [], []
+        name = name or access.name
+        self.connection = Connection(access, name, self._hear, patient)
+        self.connection.notes.on_note = lambda note: self.notes.append((note.sender, note.body))
+        self.connection.on_roster.append(self.gone.extend)
+        self.dropped = self.connection.dropped
+
+    async def __aenter__(self):
+        await self.connection.listen([self.connection.name, "all", "meet-3"], "talk")
+        await self.connection.notes.follow()
+        await self.connection.__aenter__()
+        await self.connection.caught_up()
+        return self
+
+    async def __aexit__(self, *_):
+        await self.connection.__aexit__()
+
+    async def tell(self, other, payload, recipient=None):
+        self.connection.send(recipient or other.connection.name, payload)
+        await eventually(lambda: (self.connection.name, payload) in other.heard)
+
+    async def leave(self, body, keep_s=3_600):
+        self.connection.notes.leave(body, keep_s)
+        await asyncio.wait_for(self.connection.notes.confirmed(), PATIENCE_S)
+
+    def _hear(self, packet):
+        self.heard.append((packet.sender, packet.payload))

@@ -1,6 +1,7 @@
 """`deploy/rehearse`."""
 
 import subprocess
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -22,6 +23,15 @@ def rehearse(
         bool, typer.Option("--faults", help="Also partition, upgrade, add and lose machines.")
     ] = False,
     nats: Annotated[bool, typer.Option("--nats", help="A NATS cluster, not Mosquitto.")] = False,
+    earlier: Annotated[
+        Path | None,
+        typer.Option(
+            "--upgrade-from",
+            metavar="CHECKOUT",
+            exists=True,
+            help="First deploy from this one, which must have rehearsed once.",
+        ),
+    ] = None,
 ) -> None:
     """Deploy to four machines that exist only in namespaces, and measure the recall."""
     machines.check_requirements()
@@ -35,7 +45,7 @@ def rehearse(
 
     from deploy.rehearsal.script import Rehearsal
 
-    if run(until_interrupted(Rehearsal(source, nats).run(faults))):
+    if run(until_interrupted(Rehearsal(source, nats).run(faults, earlier))):
         raise typer.Abort
 
 

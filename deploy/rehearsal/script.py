@@ -6,15 +6,25 @@ import os
 import shlex
 import sys
 import time
+from base64 import b64encode
 from pathlib import Path
 
 import numpy as np
 
 from deploy.inventory import read_inventory
-from deploy.plan import BROKER_PROGRAMS, OPERATOR, SECRETS, SHARDS, Plan, Release, invitation_path
+from deploy.plan import (
+    BROKER_FILES,
+    BROKER_PROGRAMS,
+    OPERATOR,
+    SECRETS,
+    SHARDS,
+    Plan,
+    Release,
+    invitation_path,
+)
 from deploy.rehearsal.machines import SCRATCH, SSH_CONFIG, Machines
 from deploy.rehearsal.referee import PAUSE_S, Referee
-from deploy.release import PLATFORM_QUERY, Platform
+from deploy.release import CHECKOUT, PLATFORM_QUERY, Platform
 from deploy.services import SYSTEMD
 from deploy.shards import owners_of
 from gossipknn.broker.folder import NetworkFolder
@@ -42,8 +52,10 @@ class Rehearsal:
         self._hosts = {"alpha": 2, "beta": 2, "gamma": 2, "delta": 0}
         self._machines = Machines([*self._hosts])
 
-    async def run(self, faults: bool) -> None:
+    async def run(self, faults: bool, earlier: Path | None) -> None:
         try:
+            if earlier:
+                await self._deploy("up", checkout=earlier)
             await self._deploy("up")
             everyone = self._referee(self._ratings)
             recall = await self._expect_recall("after deploying", everyone, SETTLED)
@@ -85,7 +97,7 @@ class Rehearsal:
             self._expect(f"systemd-analyze verify has no word on {service.name}{said}", not said)
 
     def _check_privacy(self) -> None:
-        passwords = FOLDER.read().passwords.values()
+        passwords = (register := FOLDER.read()).passwords.values()
         held: list[str] = []
         for name in self._hosts:
             files = f"sudo find {SECRETS}* {SHARDS} -type f ! -perm 600"
@@ -96,6 +108,12 @@ class Rehearsal:
             self._expect(f"{name}'s processes and logs show no password", is_clean)
             for shard in (SCRATCH / name / SHARDS.lstrip("/")).iterdir():
                 held += load(shard).ratings.users
+        brokers = self._machines.run("alpha", f"sudo grep -ra '' {BROKER_FILES}")
+        keys = register.authority, register.cover, *register.member_secrets.values()
+        is_blind = "broker.key" in brokers and not any(
+            b64encode(k).decode() in brokers for k in keys
+        )
+        self._expect("the broker's files hold no member's key", is_blind)
         self._expect("each user is in one shard", sorted(held) == [*self._ratings.users])
 
     async def _partition(self, everyone: Referee) -> None:
@@ -146,12 +164,13 @@ class Rehearsal:
             await self._deploy("down", "--erase-ratings")
             self._expect("--erase-ratings leaves nothing", not self._machines.run("alpha", left))
 
-    async def _deploy(self, command: str, *options: str) -> str:
+    async def _deploy(self, command: str, *options: str, checkout: Path = CHECKOUT) -> str:
         self._write_inventory()
         self._report(f"$ python -m deploy {command} {INVENTORY.name} {' '.join(options)}")
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-m", "deploy", command, str(INVENTORY), *options),
             stdout=asyncio.subprocess.PIPE,
+            cwd=checkout,
         )
         assert process.stdout
         said = ""

@@ -43,7 +43,7 @@ class Guard:
         """Returns once we and the broker have the newer of our rosters."""
         self._line, self._last_stamp = line, 0
         self._freshness.begin(self._name, line)
-        await line.subscribe("roster", {self.retained_roster.filter})
+        line.want("roster", {self.retained_roster.filter})
         await self.retained_roster.check(line)
         line.start(self.retained_roster.keep(line))
 

@@ -67,9 +67,9 @@ class Line:
         self.began_ns = time.monotonic_ns()
         self._access, self._receive, self._counts = access, receive, counts
         topics = Topics(access.network)
-        self._own_filter, self._echo_topic = (topics.of(by, name, self.id) for by in ("+", name))
+        self._echo_topic = topics.of(name, name, self.id)
         self._ceiling, self._largest_passed = ceiling, SURE_PAYLOAD_BYTES
-        self._wanted: dict[str, Set[str]] = {}
+        self._wanted: dict[str, Set[str]] = {"line": {topics.of("+", name, self.id)}}
         self._filters: set[str] = set()
         self._subscribing, self._pacing = asyncio.Lock(), asyncio.Lock()
         self._published_at: deque[float] = deque(maxlen=access.publishes_per_s or 0)
@@ -109,25 +109,26 @@ class Line:
             await asyncio.wait([task])
         return task is not None and not task.cancelled() and not task.exception()
 
+    def want(self, purpose: str, filters: Set[str]) -> None:
+        """These in place of any with the same purpose, from the next `subscribe` or `look` on."""
+        self._wanted[purpose] = filters
+
     async def subscribe(self, purpose: str, filters: Set[str]) -> None:
-        """To these, in place of any that had the same purpose."""
+        self.want(purpose, filters)
         async with self._subscribing:
-            before, self._wanted[purpose] = self._filters, filters
-            self._filters = after = {self._own_filter}.union(*self._wanted.values())
-            # Together, so that there is neither a gap nor an overlap to speak of.
-            await asyncio.gather(self._drop(before - after), self._add(after - before))
+            await self._update()
 
     async def look(self, filters: Iterable[str]) -> dict[str, bytes]:
         """What the broker retains under these, by topic. `receive` gets it too."""
         waiting, found = sorted(filters), dict[str, bytes]()
         while waiting:
             async with self._subscribing:
-                room = max(MAX_SUBSCRIPTIONS - len(self._filters), 1)
+                room = max(MAX_SUBSCRIPTIONS - sum(map(len, self._wanted.values())), 1)
                 batch, waiting, self._found = set(waiting[:room]), waiting[room:], found
-                await self._add(batch)
+                await self._update(afresh=batch)
                 await self.echo()
                 self._found = None
-                await self._drop(batch - self._filters)
+                await self._update()
         return found
 
     async def publish(self, topic: str, payload: bytes, *, retain: bool = False) -> None:
@@ -177,6 +178,13 @@ class Line:
             if len(self._published_at) == self._published_at.maxlen:
                 await asyncio.sleep(self._published_at[0] + PACE_WINDOW_S - time.monotonic())
             self._published_at.append(time.monotonic())
+
+    async def _update(self, afresh: Set[str] = frozenset()) -> None:
+        """To subscribe afresh is to be sent what is retained, again."""
+        before, self._filters = self._filters, set(afresh).union(*self._wanted.values())
+        dropping = self._drop(before - self._filters)
+        # Together, so that there is neither a gap nor an overlap to speak of.
+        await asyncio.gather(dropping, self._add(self._filters - before | afresh))
 
     async def _add(self, filters: Set[str]) -> None:
         for batch in _batches_of(filters):
