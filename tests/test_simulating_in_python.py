@@ -1,17 +1,21 @@
 """`simulate` and `sweep` as a Python user meets them."""
 
 import inspect
+from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
+from scipy import sparse
 
-from gossipknn import InputError
+from gossipknn import InputError, knn_graph
 from gossipknn.core.settings import Settings
 from gossipknn.data.generate import generate
 from gossipknn.simulation.run import simulate
 from gossipknn.simulation.scenario import Event, Scenario
 from gossipknn.simulation.sweep import sweep
 
+THREE_USERS = Path(__file__).parent / "cases" / "three-users.csv"
 DATASET = generate(80)
 
 
@@ -19,6 +23,28 @@ DATASET = generate(80)
 def test_every_argument_is_documented(documented):
     for name in inspect.signature(documented).parameters:
         assert f" {name}: " in documented.__doc__
+
+
+def test_it_takes_whatever_knn_graph_takes():
+    frame = pl.read_csv(THREE_USERS)
+    points = np.random.default_rng(0).random((12, 3))
+    for data in (
+        THREE_USERS,
+        str(THREE_USERS),
+        frame,
+        frame.lazy(),
+        points,
+        sparse.csr_array(points),
+    ):
+        found, exact = simulate(data, k=2).graph, knn_graph(data, k=2)
+        assert list(found.ids) == list(exact.ids)
+        assert np.array_equal(found.indices, exact.indices)
+
+
+def test_what_was_noticed_in_reading_is_a_warning():
+    with pytest.warns(UserWarning, match="generated") as warned:
+        simulate("generated:5", rounds=1)
+    assert [warning.filename for warning in warned] == [__file__]
 
 
 def test_settings_by_name_change_those_that_are_given():

@@ -3,7 +3,7 @@
 import os
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import partial
@@ -55,7 +55,7 @@ def simulate(
         ratings: Whatever `knn_graph` takes: a path, a data set's name, a pandas or polars table of
             `user, item[, rating[, time]]`, a sparse or dense matrix, or what `load` returns.
         settings: The protocol's settings, if not the defaults.
-        columns: A table's columns, as in "who,film,stars", if their names do not tell.
+        columns: A table's columns, as in "who,film,stars", and the options that `load` lists.
         seed: Decides every random draw.
         rounds: Run exactly this many. Otherwise the scenario's, or until the peers have settled.
         hosts: Deal the peers out to this many hosts, which exchange real envelopes. Unless given,
@@ -68,10 +68,10 @@ def simulate(
     Returns:
         The `Run`, which can be taken further. A notebook shows it as plots.
     """
-    scenario = scenario_from(scenario)
+    settings, scenario = settings_from(settings, changes), scenario_from(scenario)
     run = Run(
         dataset_from(ratings, columns),
-        (settings or Settings()).changed(changes) if changes else settings,
+        settings,
         seed=seed,
         hosts=hosts,
         scenario=scenario if rounds is None else replace(scenario, rounds=rounds),
@@ -101,13 +101,8 @@ class Run:
     ) -> None:
         if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**32:
             raise InputError(f"seed is {seed!r}: it must be a whole number from 0 to {2**32 - 1}")
-        if not isinstance(settings, Settings | None):
-            raise InputError(f"settings is {settings!r}: pass Settings(k=30), or k=30 by name")
-        self.dataset, self.settings, self.seed = (
-            dataset_from(ratings),
-            settings or Settings(),
-            int(seed),
-        )
+        self.settings, self.seed = settings_from(settings, {}), int(seed)
+        self.dataset = dataset_from(ratings)
         self.rounds: list[Round] = []
         self.seconds = 0.0
         self.referee = Referee(self.settings) if measure else None
@@ -234,14 +229,19 @@ class Run:
 
 def dataset_from(ratings: Any, columns: str | None = None) -> Dataset:
     """Warns of what was noticed in reading, unless the caller has done the reading."""
-    if isinstance(ratings, Dataset):
-        return ratings
-    dataset = (
-        Dataset(ratings) if isinstance(ratings, Ratings) else load(ratings, columns, titles=False)
-    )
-    for notice in dataset.notices:
+    dataset = load(ratings, columns, titles=False)
+    for notice in () if dataset is ratings else dataset.notices:
         warnings.warn(notice, stacklevel=3)
     return dataset
+
+
+def settings_from(settings: Settings | None, changes: Mapping[str, Any]) -> Settings:
+    """The caller is the user, so unlike `Settings.changed` it may load a measure or a protocol."""
+    if not isinstance(settings, Settings | None):
+        raise InputError(f"settings is {settings!r}: pass Settings(k=30), or k=30 by name")
+    code = {name: changes[name] for name in changes.keys() & {"metric", "protocol"}}
+    others = {name: value for name, value in changes.items() if name not in code}
+    return replace((settings or Settings()).changed(others), **code)
 
 
 def scenario_from(given: AnyScenario) -> Scenario:

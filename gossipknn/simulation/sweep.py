@@ -20,6 +20,7 @@ from gossipknn.simulation.run import (
     Run,
     dataset_from,
     scenario_from,
+    settings_from,
     simulate,
 )
 from gossipknn.simulation.scenario import Scenario
@@ -57,7 +58,7 @@ def sweep(
     Args:
         ratings: Whatever `simulate` takes.
         settings: Those that are not varied, if not the defaults.
-        columns: A table's columns, as in "who,film,stars", if their names do not tell.
+        columns: A table's columns, as in "who,film,stars", and the options that `load` lists.
         seeds: How many to run each combination on, from 0 up, or the seeds themselves.
         rounds: Run exactly this many. Otherwise the scenario's, or until the peers have settled.
         hosts: How many hosts carry the peers, or a list of such numbers to try.
@@ -69,10 +70,9 @@ def sweep(
         A polars frame with a row for each run: what was varied, the seed, the results, and all
         else that it takes to run it again.
     """
-    base = settings or Settings()
     scenarios = [scenario_from(each) for each in _listed("scenario", scenario)]
     plans = plans_for(
-        [base.changed(each) for each in combinations(choices)],
+        [settings_from(settings, each) for each in combinations(choices)],
         _listed("hosts", hosts),
         [replace(each, rounds=rounds) if rounds is not None else each for each in scenarios],
         _listed("seeds", range(seeds) if isinstance(seeds, int) else seeds),

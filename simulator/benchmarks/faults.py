@@ -75,7 +75,7 @@ def churn(ratings: Ratings) -> Figures:
 
 def newcomers(ratings: Ratings) -> Figures:
     run = simulate(ratings, SETTINGS, scenario=Scenario(absent=0.01))
-    late = [ratings.users[row] for row in np.flatnonzero(~run.population.alive)]
+    late = [ratings.users[row] for row in np.flatnonzero(~run.population.alive).tolist()]
     _after(run, Event(Fault.JOIN), 8)
     yield "recall of newcomers after 8 rounds", run.recall(late) or 0
 

@@ -10,12 +10,13 @@ import aiomqtt
 import numpy as np
 
 from deploy.rehearsal.referee import Referee
+from gossipknn.compute.arrays import NONE
 from gossipknn.core import limits
 from gossipknn.core.addresses import topic_of
 from gossipknn.core.host.host import Host
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Settings
-from gossipknn.core.wire.messages import ASK, bare_mail
+from gossipknn.core.wire.messages import Mail
 from gossipknn.data.load import load
 from gossipknn.data.titles import item_naming
 from gossipknn.errors import InputError, NetworkError
@@ -62,11 +63,20 @@ def strangers_asks(settings: Settings, target: str) -> list[bytes]:
     host = Host("flooder", settings)
     names = [f"stranger {number}" for number in range(STRANGERS)]
     host.put(Ratings.from_profiles({name: {name: 5} for name in names}))
-    payloads = []
-    for me in host.swarm.me:
-        mail = bare_mail(ASK, me["id"], host.directory.ids([target]))
-        mail.messages["profile"], mail.messages["version"] = me["profile"], me["version"]
-        payloads += [envelope.payload for envelope in host.post.seal(mail)]
+    payloads: list[bytes] = []
+
+    def redirect(mail: Mail) -> Mail:
+        """Takes the first ask of each stranger, which was meant for another of them."""
+        asks = mail.take(np.flatnonzero(mail.messages["profile"] != NONE))
+        asks.messages["recipient"] = host.directory.ids([target])
+        for first in np.unique(asks.messages["sender"], return_index=True)[1][:, None]:
+            payloads.append(host.post.seal(asks.take(first))[0].payload)
+        return mail
+
+    host.keep_all_shards()
+    host.tick()
+    for _ in "visits to a meeting point", "its introductions", "asks":
+        host.receive(host.drain(redirect))
     return payloads
 
 
@@ -77,7 +87,8 @@ async def flood(port: int, payloads: list[bytes]) -> float:
         while (elapsed := time.monotonic() - started) < FLOOD_S:
             if sent > 10 * limits.MAX_PACKETS_PER_S * elapsed:
                 await asyncio.sleep(0.005)
-            await client.publish(topic_of("main", "host-0", "flooder"), payloads[sent % STRANGERS])
+            payload = payloads[sent % len(payloads)]
+            await client.publish(topic_of("main", "host-0", "flooder"), payload)
             sent += 1
     return sent / FLOOD_S
 
