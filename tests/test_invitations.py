@@ -2,25 +2,39 @@
 
 import json
 import os
+import shutil
 import stat
 import subprocess
+import zipfile
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from club import COMMON, write_catalog, write_export
-from conftest import is_listening, run_command, wait_until
-from secure_brokers import new_network
+from conftest import eventually, is_listening, run_command, wait_until
+from secure_brokers import Listener, access_of, embedded, new_network
 
 from gossipknn.broker.folder import NetworkFolder
 from gossipknn.broker.server import free_port
 from gossipknn.cli.broker import _url_of
 from gossipknn.cli.reaching import access_from, example_query
-from gossipknn.errors import InputError
-from gossipknn.transport.invitation import read_invitation
+from gossipknn.errors import InputError, NetworkError
+from gossipknn.personal.catalog import unpack
+from gossipknn.transport.client import Client
+from gossipknn.transport.invitation import packed_catalog, read_invitation
 
 
 @pytest.fixture
 def folder(tmp_path):
     return new_network(tmp_path / "club", ["ann", "bob"], [8883])
+
+
+@pytest.fixture
+def released(tmp_path):
+    """`club` and `hosted`, as version 0.1 wrote them. Their keys were made for this test."""
+    with zipfile.ZipFile(Path(__file__).parent / "cases" / "network-folders-0.1.zip") as archive:
+        archive.extractall(tmp_path)
+    return tmp_path
 
 
 def test_an_invitation_is_all_that_a_node_and_a_query_need(tmp_path, start_command):
@@ -178,3 +192,67 @@ def test_the_broker_option_takes_urls_an_invitation_or_both(folder):
     ):
         with pytest.raises(InputError, match=cause):
             access_from(brokers, network)
+
+
+async def test_a_released_folder_opens_whole_and_comes_out_sealed(released, start_command):
+    club, port = NetworkFolder(released / "club"), free_port()
+    old = {path.stem: json.loads(path.read_text()) for path in club.path.glob("invitations/*")}
+    broker = start_command("broker", club.path, "--listen", "127.0.0.1", "--port", port)
+    await eventually(lambda: is_listening(port))
+    url = f"mqtts://127.0.0.1:{port}"
+    new = {name: read_invitation(club.invitation(name), (url,)) for name in ("ann", "bob", "boss")}
+    for name, was in old.items():
+        now = json.loads(club.invitation(name).read_text())
+        assert {
+            key: now[key] for key in was.keys() - {"operators", "username"}
+        }.items() < was.items()
+    async with Listener(new["ann"]) as ann, Listener(new["bob"]) as bob:
+        await ann.tell(bob, b"hello")
+        assert ann.connection.members == old.keys() == new.keys()
+        assert [name for name in (*new, "gone") if ann.connection.lets_ask(name)] == ["ann", "boss"]
+    broker.terminate()
+    said, noted = broker.communicate()
+    assert said.count("Send ") == 3
+    assert "every member needs their new invitation" in noted
+    assert "whoever controls this machine can read all ratings" in noted
+
+
+def test_an_old_invitation_names_the_step_that_replaces_it(released):
+    hosted = NetworkFolder(released / "hosted")
+    done = run_command("status", "--broker", hosted.invitation("ann"))
+    assert done.returncode == 2
+    assert "run `gossipknn invite FOLDER`" in done.stderr
+    assert run_command("invite", hosted.path).returncode == 0
+    access = access_of(hosted, "ann")
+    assert (access.urls, access.publishes_per_s) == (("wss://broker.example/mqtt",), 10)
+    with pytest.raises(InputError, match="gossipknn invite FOLDER"):
+        Client(replace(access, keys=None))  # As a node of that version stored it.
+
+
+async def test_a_brokers_machine_needs_no_key_and_hears_of_a_revocation(tmp_path):
+    port, club = free_port(), NetworkFolder(tmp_path / "club")
+    catalog = write_catalog(tmp_path / "films", COMMON)
+    options = "--address", f"127.0.0.1:{port}", "--catalog", catalog
+    assert run_command("invite", club.path, "ann", "eve", *options).returncode == 0
+    ann, eve = access_of(club, "ann"), access_of(club, "eve")
+    assert ann.catalog == "films"
+    assert len(unpack(packed_catalog(ann.invitation))[0]) == len(COMMON)
+    rented = NetworkFolder(tmp_path / "rented")
+    shutil.copytree(club.for_broker.path, rented.for_broker.path)
+    assert not any(ann.password in path.read_text() for path in rented.for_broker.path.iterdir())
+    with embedded(rented, port):
+        assert run_command("revoke", club.path, "eve").returncode == 0
+    with embedded(rented, port):  # With the folder that it had before, which lets her in.
+        async with Listener(ann) as anns:
+            assert anns.gone == ["eve"]
+        with pytest.raises(NetworkError, match="no longer a member"):
+            await Client(eve).__aenter__()
+
+
+def test_a_revocation_that_reached_no_one_says_so_and_can_be_repeated(tmp_path):
+    folder = new_network(tmp_path, ["ann", "eve"], [free_port()], scheme="mqtt")
+    for _ in range(2):
+        done = run_command("revoke", tmp_path, "eve")
+        assert (done.returncode, done.stdout) == (2, "")
+        assert "have not been told" in done.stderr
+    assert [*folder.read().passwords] == ["ann"]

@@ -207,6 +207,20 @@ async def test_nothing_can_be_played_again_later(tap, change, monkeypatch):
             await replay_to(bob)
 
 
+async def test_an_answer_of_another_conversation_is_not_taken(own):
+    async with Listener(own.ann) as ann:
+        ann.connection.send("bob", b"old answer", "earlier")
+        await ann.connection.flush()
+        await ann.connection.caught_up()
+    async with Listener(own.bob) as bob:
+        [caller] = [one for one in own.callers if f"{NET}/bob/+" in one.filters]
+        caller.filters.add("#")  # A broker need not keep to what was asked of it.
+        for topic in "bob/ann/earlier", "bob/ann/earlier/x":
+            own.inject(f"{NET}/{topic}", last_on(own, "bob/ann/earlier"))
+        await bob.connection.caught_up()
+    assert (bob.heard, bob.dropped) == ([], {"altered or misdirected": 2})
+
+
 async def test_a_packet_that_the_broker_held_back_for_long_is_dropped(own, monkeypatch):
     async with Listener(own.ann) as ann, Listener(own.bob) as bob:
         await ann.tell(bob, b"first")

@@ -9,6 +9,7 @@ from typing import NamedTuple, NoReturn, Self
 
 import aiomqtt
 
+from gossipknn.core.addresses import SHARD_CHANNELS
 from gossipknn.errors import NetworkError
 from gossipknn.transport.access import Access, Endpoint
 from gossipknn.transport.guard import Guard
@@ -16,7 +17,7 @@ from gossipknn.transport.invitation import outdated
 from gossipknn.transport.line import CONNECT_TIMEOUT_S, Ceiling, Line, Refusal
 from gossipknn.transport.notes import Notes
 from gossipknn.transport.parts import Joiner, split
-from gossipknn.transport.sealing import Sealer
+from gossipknn.transport.sealing import ALTERED, Sealer
 from gossipknn.transport.topics import Route, Topics, route_of, whole_of
 
 log = logging.getLogger(__name__)
@@ -61,15 +62,20 @@ class Connection:
         self._topics, self._ceiling = Topics(access.network), Ceiling.of(access)
         self._sealer = Sealer(name, access.keys) if access.keys else None
         self._guard = self._sealer and Guard(
-            name, self._topics, self._sealer, self._send_first, self._join, self.dropped
+            name,
+            self._topics,
+            self._sealer,
+            self._send_first,
+            self._join,
+            self._roster_has_changed,
+            self.dropped,
         )
-        if self._guard:
-            self._guard.on_roster.append(self._roster_has_changed)
         self.notes = Notes(name, self._topics, self._sealer, self.dropped)
         self._joiner = Joiner(self.dropped)
         self._line: Line | None = None
         self._recipients: set[str] = set()
         self._filters: set[str] = set()
+        self._conversation = self._line_id = ""
         self._unsent: deque[Packet] = deque()
         self._unsent_bytes = 0
         self._has_unsent, self._all_sent = asyncio.Event(), asyncio.Event()
@@ -116,7 +122,7 @@ class Connection:
 
     async def listen(self, recipients: Iterable[str], conversation: str) -> None:
         """From now on, receive just what is sent to these, and the answers in a conversation."""
-        self._recipients = set(recipients)
+        self._recipients, self._conversation = set(recipients), conversation
         answers = self._topics.of("+", self.name, conversation)
         self._filters = {answers, *self._topics.filters_for(self._recipients)}
         if line := self._line:
@@ -176,6 +182,7 @@ class Connection:
 
     async def _use(self, endpoint: Endpoint) -> NoReturn:
         line = Line(self.access, self.name, self._receive, self.counts, self._ceiling)
+        self._line_id = line.id
         try:
             async with line.connected(endpoint, self.keep_alive_s):
                 if self._guard:  # First, so that nothing is sealed for one who has been revoked.
@@ -220,12 +227,20 @@ class Connection:
             self._receive_kept(whole, route.sender, payload, was_retained)
         elif was_retained:  # A voice from the past.
             self.dropped["replayed"] += 1
-        elif not route.conversation and route.recipient not in self._recipients:
-            pass  # Another keeper's shard.
+        elif not self._is_for_us(route):
+            if route.recipient not in SHARD_CHANNELS:  # One filter brings other keepers' too.
+                self.dropped[ALTERED] += 1
         elif self._guard:
             self._guard.hear(topic, route, payload)
         else:
             self._join(route, payload)
+
+    def _is_for_us(self, route: Route) -> bool:
+        """A broker could hand over an answer from any past conversation, subscribed to or not."""
+        if route.conversation:
+            ours = self._conversation, self._line_id
+            return route.recipient == self.name and route.conversation in ours
+        return route.recipient in self._recipients
 
     def _receive_kept(self, topic: str, sender: str, part: bytes, was_retained: bool) -> None:
         if topic == self._topics.note(self.name):

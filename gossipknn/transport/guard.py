@@ -14,12 +14,17 @@ from gossipknn.transport.retained import Retained
 from gossipknn.transport.sealing import BadPacket, Header, Sealer
 from gossipknn.transport.topics import Route, Topics
 
+# Packets that were on their way as a new roster came are no reason to send it to their senders.
+ROSTER_SPREADS_S = 2.0
 # What one line says to another.
 _CHALLENGE, _PROOF, _ROSTER = b"?", b"!", b"="
 
 
 class Guard:
-    """`send` queues a payload ahead of the rest. `accept` gets each part that has passed."""
+    """`send` queues a payload ahead of the rest. `accept` gets each part that has passed.
+
+    `on_roster` is called at each newer roster, with the members who are gone.
+    """
 
     def __init__(
         self,
@@ -28,16 +33,16 @@ class Guard:
         sealer: Sealer,
         send: Callable[[Route, bytes], None],
         accept: Callable[[Route, bytes], None],
+        on_roster: Callable[[set[str]], None],
         dropped: Counter[str],
     ) -> None:
-        self.on_roster: list[Callable[[set[str]], None]] = []
         self.retained_roster = Retained(topics.roster, self._correct_roster)
         self._name, self._sealer, self._dropped = name, sealer, dropped
-        self._send, self._accept = send, accept
+        self._send, self._accept, self._on_roster = send, accept, on_roster
         self._freshness = Freshness(self._challenge, self._pass_on, dropped)
         self._joiner = Joiner(dropped)
         self._rosters_sent: LRUCache[bytes, int] = LRUCache(MAX_LINES)
-        self._last_stamp = 0
+        self._roster_spread_at, self._last_stamp = 0.0, 0
 
     async def begin(self, line: Line) -> None:
         """Returns once we and the broker have the newer of our rosters."""
@@ -70,8 +75,8 @@ class Guard:
             self._dropped["false roster"] += 1
         elif roster.number > self._sealer.roster.number:
             gone = self._sealer.adopt(roster, payload)
-            for hook in self.on_roster:
-                hook(gone)
+            self._roster_spread_at = time.monotonic() + ROSTER_SPREADS_S
+            self._on_roster(gone)
         else:
             self._dropped["old roster"] += 1
 
@@ -84,15 +89,19 @@ class Guard:
         if route.sender not in self._sealer.roster.members:  # Revoked while it was held.
             self._dropped["not a member"] += 1
             return
-        ours = self._sealer.roster.number
-        if max(header.roster_number, self._rosters_sent.get(header.line, 0)) < ours:
-            # The broker may be keeping it from them.
-            self._rosters_sent[header.line] = ours
-            self._tell(route.sender, header.line, _ROSTER + self._sealer.signed_roster)
+        self._bring_up_to_date(route.sender, header)
         if route.conversation != self._line.id:
             self._accept(route, plain)
         elif word := self._joiner.add(route, plain):
             self._obey(route.sender, header, word[:1], word[1:])
+
+    def _bring_up_to_date(self, sender: str, header: Header) -> None:
+        """The broker may be keeping the roster from them."""
+        ours = self._sealer.roster.number
+        theirs = max(header.roster_number, self._rosters_sent.get(header.line, 0))
+        if theirs < ours and time.monotonic() > self._roster_spread_at:
+            self._rosters_sent[header.line] = ours
+            self._tell(sender, header.line, _ROSTER + self._sealer.signed_roster)
 
     def _obey(self, sender: str, header: Header, kind: bytes, content: bytes) -> None:
         if kind == _CHALLENGE:

@@ -23,6 +23,8 @@ from gossipknn.transport.roster import (
 
 log = logging.getLogger(__name__)
 
+ALTERED = "altered or misdirected"  # The one cannot be told from the other.
+
 _MARK = b"S"
 _HEADER = struct.Struct(">cIH12sQ")
 
@@ -99,7 +101,7 @@ class Sealer:
             nonce = header.stamp.to_bytes(NONCE_BYTES)
             return header, _cipher(secret, header.line).decrypt(nonce, sealed, context)
         except (InvalidSignature, InvalidTag):
-            raise BadPacket("altered or misdirected") from None
+            raise BadPacket(ALTERED) from None
 
     def _go_by(self, roster: Roster, payload: bytes) -> None:
         self.roster, self.signed_roster = roster, payload

@@ -42,7 +42,7 @@ def route_of(topic: str) -> Route:
     _, _, recipient, sender, *rest = topic.split("/")
     if recipient == EVERYONE and rest:
         return Route(sender, rest[0])
-    return Route(sender, recipient, *rest)
+    return Route(sender, recipient, *rest[:1])
 
 
 def whole_of(topic: str) -> str | None:
