@@ -74,8 +74,6 @@ class Plan:
         if not is_topic_level(Settings().changed(inventory.settings).naming):
             raise InputError("the setting naming must be letters, digits, - and _")
         dataset = load(inventory.ratings, inventory.columns)
-        if dataset.doubt:
-            raise InputError(dataset.doubt)
         self._outline_file = folder.path / "table-outline.npz"
         self._check_whole(dataset, allow_shrink)
         self.notices = [dataset.summary, *dataset.notices, *_keys_beside_the_broker(inventory)]
@@ -152,10 +150,12 @@ class Plan:
     def _check_whole(self, dataset: Dataset, allow_shrink: bool) -> None:
         try:
             if (source := Path(self.inventory.ratings)).exists():
-                table.check_ending(table.table_file(source))
+                table.check_ending(table.table_file(source).read_bytes())
+            before = None
             if self._outline_file.exists() and not allow_shrink:
                 with np.load(self._outline_file) as last:
-                    table.check_size(table.Outline(**last), dataset.ratings)
+                    before = table.Outline(**last)
+            table.check_table(dataset, before)
         except InputError as error:
             cause = str(error).replace("`gossipknn apply --allow-shrink`", "--allow-shrink")
             raise InputError(f"{self.inventory.ratings} was not deployed: {cause}") from None

@@ -11,6 +11,7 @@ from secure_brokers import nats_cluster, new_network
 from gossipknn.broker.server import free_port
 from gossipknn.core.ratings import Ratings
 from gossipknn.errors import NetworkError
+from gossipknn.transport.access import Access
 from gossipknn.transport.client import Client
 from gossipknn.transport.connection import KEEP_ALIVE_S, Connection
 from gossipknn.transport.invitation import read_invitation
@@ -60,3 +61,20 @@ async def test_a_broker_that_does_not_answer_is_hung_up_on(monkeypatch):
         with pytest.raises(NetworkError, match="timed out"):
             await Client(f"127.0.0.1:{port}").__aenter__()
         await asyncio.wait_for(hung_up.wait(), KEEP_ALIVE_S / 2)
+
+
+async def test_leaving_while_the_broker_has_not_answered_logs_no_fault(caplog):
+    called, hung_up = asyncio.Event(), asyncio.Event()
+
+    async def say_nothing(reader, writer):
+        await reader.read(1)
+        called.set()
+        await reader.read()
+        hung_up.set()
+        writer.close()
+
+    async with await asyncio.start_server(say_nothing, "127.0.0.1", port := free_port()):
+        async with Connection(Access((f"127.0.0.1:{port}",)), "ann", print, patient=True):
+            await called.wait()
+        await eventually(hung_up.is_set)
+    assert not caplog.text

@@ -82,8 +82,10 @@ class Line:
         """The block is cancelled, and an error raised, when the line drops or its work fails."""
         self._client = _new_client(self._access, endpoint, keep_alive_s, self._hear)
         async with AsyncExitStack() as stack:
-            # aiomqtt leaves the socket open if the broker is too slow to accept it.
+            # aiomqtt leaves the socket open if the broker is too slow to accept it, and its own
+            # callback fails if that wait was cancelled.
             stack.callback(self._client._client.disconnect)
+            stack.callback(setattr, self._client._client, "on_disconnect", None)
             await stack.enter_async_context(self._client)
             self._tasks = await stack.enter_async_context(asyncio.TaskGroup())
             self.start(self._raise_when_lost())
