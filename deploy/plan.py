@@ -76,7 +76,8 @@ class Plan:
         dataset = load(inventory.ratings, inventory.columns)
         self._outline_file = folder.path / "table-outline.npz"
         self._check_whole(dataset, allow_shrink)
-        self.notices = [dataset.summary, *dataset.notices, *_keys_beside_the_broker(inventory)]
+        said = dataset.summary, *dataset.notices, *_keys_beside_the_broker(inventory)
+        self.notices = [text for text in said if text]
         self._outline = table.Outline.of(dataset.ratings)
         self.shards = shard_files(dataset.ratings, inventory.hosts)
         # All of them, since a host recommends films that none of its own users rated.

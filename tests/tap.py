@@ -20,6 +20,7 @@ class Limits:
     filters_at_once: float = inf
     payload_bytes: float = inf
     retains: bool = True
+    wildcards_bring_retained: bool = True
 
 
 @dataclass(eq=False)
@@ -57,7 +58,7 @@ class Tap:
         self.callers.add(caller)
         try:
             answers, broker = await asyncio.open_connection(*endpoint[1:3], ssl=tls)
-            ways = [self._pass_up(reader, caller, broker), self._pass_down(answers, writer)]
+            ways = [self._pass_up(reader, caller, broker), self._pass_down(answers, caller)]
             tasks = [asyncio.create_task(way) for way in ways]
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             broker.close()
@@ -79,13 +80,14 @@ class Tap:
             else:
                 broker.write(packets.encoded(first, body))
 
-    async def _pass_down(self, answers, writer):
+    async def _pass_down(self, answers, caller):
         async for first, body in _packets_of(answers):
-            is_publish = first & 0xF0 == Opcode.PUBLISH
-            if not is_publish or self.passes(
-                packets.publication_in(first, packets.Fields(body))[0]
-            ):
-                writer.write(packets.encoded(first, body))
+            if first & 0xF0 == Opcode.PUBLISH:
+                one = packets.publication_in(first, packets.Fields(body))[0]
+                is_brought = self.limits.wildcards_bring_retained or one.topic in caller.filters
+                if not self.passes(one) or (one.retain and not is_brought):
+                    continue
+            caller.writer.write(packets.encoded(first, body))
 
     def _breach_in(self, first, fields, caller):
         limits, broken = self.limits, {}

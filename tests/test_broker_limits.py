@@ -23,7 +23,7 @@ from gossipknn.transport.client import Client
 from gossipknn.transport.parts import Joiner, join_exactly, split
 
 EMQX = Limits(subscriptions=10, publishes_per_s=10)
-AWS = Limits(filters_at_once=8, payload_bytes=128_000)
+AWS = Limits(filters_at_once=8, payload_bytes=128_000, wildcards_bring_retained=False)
 DICE = random.Random(0)
 LARGE = DICE.randbytes(300_000)
 MANY_FILMS = {DICE.randbytes(40).hex(): 4 for _ in range(4_000)}  # 160 kB, however packed.
@@ -147,6 +147,21 @@ async def test_a_shorter_note_leaves_nothing_of_a_longer_one(kind, tmp_path):
                 await ann.leave(body)
             async with Listener(access_of(folder, "bob")) as bob:
                 assert bob.notes == [("ann", body)]
+        assert bob.connection.counts["bytes_received"] < 5_000
+
+
+async def test_notes_and_rosters_arrive_where_wildcards_bring_nothing_retained(mosquitto, tmp_path):
+    members, terms = ["ann", "bob", "eve"], {"scheme": "mqtt", "publishes_per_s": 1_000}
+    folder = new_network(tmp_path / "club", members, [mosquitto.port], **terms)
+    async with tapped(Access((mosquitto.url,)), AWS) as tap:
+        anns, bobs = (tap.route(access_of(folder, name)) for name in ("ann", "bob"))
+        secure_brokers.revoke(folder, "eve")
+        for body in LARGE, b"short":
+            async with Listener(anns) as ann:
+                await ann.leave(body)
+            async with Listener(bobs) as bob:
+                assert (bob.notes, bob.connection.members) == ([("ann", body)], {"ann", "bob"})
+    async with Listener(access_of(folder, "bob")) as bob:
         assert bob.connection.counts["bytes_received"] < 5_000
 
 

@@ -65,6 +65,8 @@ class Line:
         # Also a conversation, for what is meant for this line alone.
         self.id = secrets.token_hex(12)
         self.began_ns = time.monotonic_ns()
+        # AWS IoT Core sends a retained message only to a filter that has no wildcard.
+        self.needs_exact_topics = False
         self._access, self._receive, self._counts = access, receive, counts
         topics = Topics(access.network)
         self._echo_topic = topics.of(name, name, self.id)

@@ -13,7 +13,7 @@ from gossipknn.core.addresses import is_host_name
 from gossipknn.core.limits import MAX_ENVELOPE_BYTES
 from gossipknn.errors import InputError
 from gossipknn.transport.line import Line
-from gossipknn.transport.retained import Retained
+from gossipknn.transport.retained import Retained, parts_of
 from gossipknn.transport.sealing import BadPacket, Sealer
 from gossipknn.transport.topics import Topics
 
@@ -69,8 +69,7 @@ class Notes:
 
     async def fetch(self, hosts: Iterable[str]) -> bool:
         """Hear these hosts' notes, once. Returns whether the broker could be asked."""
-        filters = [f"{self._topics.note(host)}/+" for host in hosts if is_host_name(host)]
-        return self._line is not None and await self._line.finish(self._line.look(filters))
+        return self._line is not None and await self._line.finish(self._fetch(self._line, hosts))
 
     async def begin(self, line: Line) -> None:
         self._line = line
@@ -83,7 +82,7 @@ class Notes:
             self.serials.pop(name, None)
         self._retained.renew()
         if self._is_following and (line := self._line):  # Some may open only now.
-            line.start(line.look([self._every_note]))
+            line.start(self._fetch_all(line))
 
     def hear(self, sender: str, payload: bytes) -> None:
         try:
@@ -112,6 +111,17 @@ class Notes:
 
     async def _subscribe(self, line: Line) -> None:
         await line.subscribe("notes", {self._every_note} if self._is_following else set())
+        if self._is_following and line.needs_exact_topics:
+            await self._fetch_all(line)
+
+    async def _fetch_all(self, line: Line) -> None:
+        if line.needs_exact_topics and self._sealer:
+            await self._fetch(line, self._sealer.roster.members.keys() - {self._name})
+        else:
+            await line.look([self._every_note])
+
+    async def _fetch(self, line: Line, hosts: Iterable[str]) -> None:
+        await parts_of(line, {self._topics.note(host) for host in hosts if is_host_name(host)})
 
     async def _keep(self, line: Line) -> None:
         await self._has_own.wait()

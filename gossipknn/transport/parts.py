@@ -28,7 +28,13 @@ def retained_parts(
 ) -> dict[str, bytes]:
     """What to retain, by topic, in place of the parts that were there before."""
     parts = {f"{topic}/{place}": part for place, part in enumerate(split(payload, most_bytes))}
-    return dict.fromkeys(before, b"") | parts
+    # In this order, so that wherever it is cut short the first part tells how many there may be.
+    return {surplus: b"" for surplus in before if surplus not in parts} | parts
+
+
+def count_of(part: bytes) -> int:
+    """How many parts its whole has."""
+    return _header_of(part)[2] if part.startswith(MARK) else 1
 
 
 class Joiner:
@@ -41,7 +47,7 @@ class Joiner:
         """The whole payload, if this is the last of its parts to come from that source."""
         if not part.startswith(MARK):
             return part
-        _, check, place, count = _HEADER.unpack_from(part.ljust(_HEADER.size, b"\0"))
+        check, place, count = _header_of(part)
         if place >= count:
             self._dropped["malformed"] += 1
             return None
@@ -67,3 +73,7 @@ def join_exactly(parts: Collection[bytes]) -> bytes | None:
     wholes = [joiner.add(None, part) for part in parts]
     is_one = len({part[: len(MARK) + 4] for part in parts}) == 1 and not any(wholes[:-1])
     return wholes[-1] if is_one else None
+
+
+def _header_of(part: bytes) -> tuple[int, ...]:
+    return _HEADER.unpack_from(part.ljust(_HEADER.size, b"\0"))[1:]
