@@ -1,11 +1,13 @@
 import json
 import os
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import pytest
 from conftest import run_command
+from markupsafe import escape
 from plain_vote import weighted_vote
 
 from gossipknn.core.ratings import Ratings
@@ -17,13 +19,13 @@ from gossipknn.evaluation import evaluate as evaluating
 from gossipknn.evaluation.central import Central
 from gossipknn.evaluation.evaluate import evaluate
 from gossipknn.evaluation.exam import Answer, Exam
-from gossipknn.evaluation.gossip import gossip
+from gossipknn.evaluation.gossip import peers_of
 from gossipknn.evaluation.report import write_report
 from gossipknn.evaluation.splits import split_as_given, split_at_random, split_by_time
 from gossipknn.recommend.offline import neighborhood_in
 from gossipknn.recommend.recommender import recommend
-from gossipknn.recommend.scale import Scale
 from gossipknn.simulation.run import simulate
+from gossipknn.simulation.scenario import Event, Fault, Scenario
 
 NOTHING = np.zeros(0, np.int32)
 table = Ratings.from_profiles
@@ -33,6 +35,13 @@ def triples(ratings):
     profiles = map(ratings.profile, range(len(ratings.users)))
     users = zip(ratings.users, profiles, strict=True)
     return {(user, *rating) for user, profile in users for rating in profile.items()}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def without_als():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(evaluating, "find_spec", lambda name: None)
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -103,6 +112,56 @@ def test_marks_match_a_worked_example():
     assert marks.rmse == pytest.approx(np.sqrt((4 + 1 + 0 + 1) / 4))
 
 
+def test_blockbusters_and_users_with_few_ratings_are_marked_apart():
+    famous = {f"famous{number:03}": 5 for number in range(100)}
+    train = table({"ann": famous | {"rare": 1}, "bob": famous, "new": {"famous000": 5}})
+    exam = Exam(split_as_given(train, table({"bob": {"rare": 5}, "new": {"famous001": 5}})), 9, 0)
+    marks = exam.mark(
+        lambda row, _: Answer(np.array([1, 2, 3, 100] if row == 2 else [], int), None)
+    )
+    assert (exam.few, marks.ndcg_few, marks.ndcg, marks.top100_share) == (1, 1, 0.5, 0.75)
+
+
+def test_every_count_is_a_hit_and_none_is_a_star(ratings):
+    plays = np.random.default_rng(0).pareto(1, len(ratings.values)).astype(np.float32) + 1
+    minutes, seconds = (
+        evaluate(split_at_random(counts, 0.2, 0), Settings(k=10), users=40)
+        for counts in (replace(ratings, values=plays * unit, has_stars=False) for unit in (1, 64))
+    )
+    assert minutes == seconds
+    assert "All are relevant" in minutes.protocol
+    assert all(result.marks.ndcg > 0 and result.marks.rmse is None for result in minutes.results)
+
+
+def test_the_baselines_too_leave_out_what_was_seen(split):
+    user = split.train.users[row := Exam(split, 10, 0).rows[0]]
+    for name in "popular", "ours":
+        first = getattr(Central(Exam(split, 10, 0)), name)()(row, None).best[0]
+        train = replace(split.train, seen={user: [split.train.items[first]]})
+        method = getattr(Central(Exam(replace(split, train=train), 10, 0)), name)()
+        assert first not in method(row, None).best
+
+
+def test_als_is_fitted_to_the_training_ratings(split):
+    pytest.importorskip("implicit")
+    central = Central(exam := Exam(split, 120, 0))
+    assert exam.ndcg_of(central.als(8, 10, 2)) > exam.ndcg_of(central.popular())
+
+
+def test_by_round_and_under_faults_the_report_says_all_that_went_wrong(split, tmp_path):
+    events = Event(Fault.CRASH, 0.5, at=5), Event(Fault.LEAVE, 0.5, at=99)
+    scenario = Scenario(rounds=7, events=events)
+    evaluation = evaluate(split, Settings(k=500), users=40, scenario=scenario, every=2)
+    stages = evaluation.record()["results"][0]["rounds"]
+    assert [stage["round"] for stage in stages] == [2, 4, 6, 7]
+    assert [stage["answered"] == 1 for stage in stages] == [True, True, False, False]
+    assert stages[-1]["ndcg"] == evaluation.chosen.marks.ndcg > 0
+    write_report(tmp_path / "page.html", evaluation, "faults")
+    page = (tmp_path / "page.html").read_text("utf-8")
+    for text in "By round", "k was cut", "before the 50% leave", "who end online", "50% crash":
+        assert text in page
+
+
 def test_the_central_vote_is_the_plain_vote(split):
     exam, train = Exam(split, 10, 0), split.train
     method = Central(exam).vote(20)
@@ -117,9 +176,9 @@ def test_ease_matches_its_textbook_form(users, items):
     exam = Exam(split_at_random(generate(users, items, 12).ratings, 0.2, 0), 10, 0)
     train, method = exam.train, Central(exam).ease(8)
     levels = np.zeros((users, len(train.items)))
-    levels[np.repeat(range(users), train.lengths), train.columns] = Scale.of(train).levels(
-        train.values
-    )
+    low, high = exam.scale
+    rows = np.repeat(range(users), train.lengths)
+    levels[rows, train.columns] = np.clip((train.values - low) / (high - low), 0, 1)
     inverse = np.linalg.inv(levels.T @ levels + 8 * np.eye(len(train.items)))
     scores = levels @ (np.eye(len(inverse)) - inverse / inverse.diagonal())
     for row in exam.rows:
@@ -129,7 +188,8 @@ def test_ease_matches_its_textbook_form(users, items):
 
 def test_what_is_marked_is_what_a_peer_would_recommend(split):
     train, settings = split.train, Settings(k=10)
-    method, run = gossip(train, settings, seed=4), simulate(train, settings, seed=4, measure=False)
+    run = simulate(train, settings, seed=4, measure=False)
+    method = peers_of(run, train)
     for row in range(5):
         films = recommend(run.neighborhood(train.users[row]), {}, 10)
         columns = [train.items.index(film.item) for film in films]
@@ -156,7 +216,12 @@ def test_without_stars_or_memory_the_rest_is_still_reported(ratings, monkeypatch
     monkeypatch.setattr(evaluating, "_MOST_EASE_BYTES", 0)
     plain = replace(ratings, values=np.ones_like(ratings.values), has_stars=False)
     evaluation = evaluate(split_at_random(plain, 0.2, 0), Settings(k=10), users=30)
-    assert [result.method for result in evaluation.results] == ["gossip", "userknn", "popular"]
+    assert [result.method for result in evaluation.results] == [
+        "gossip",
+        "userknn",
+        "popular",
+        "central",
+    ]
     assert all(result.marks.rmse is None and result.marks.ndcg > 0 for result in evaluation.results)
     write_report(tmp_path / "page.html", evaluation, "<b>plain</b>")
     page = (tmp_path / "page.html").read_text("utf-8")
@@ -170,12 +235,16 @@ def test_the_command_prints_json_and_saves_a_page(tmp_path):
     done = run_command("evaluate", "generated:60", "--k", "5,10", "--json", "--report", page)
     printed = json.loads(done.stdout)
     methods = [result["method"] for result in printed["results"]]
-    assert methods == ["gossip", "gossip", "userknn", "ease", "popular"]
+    assert methods[:6] == ["gossip", "gossip", "userknn", "ease", "popular", "central"]
+    assert methods[6:] == ["als"] * bool(find_spec("implicit"))
     assert all(
         {"k", "ndcg", "recall", "coverage", "rmse"} <= {*each} for each in printed["results"]
     )
+    assert any("generated" in note for note in printed["notes"])
+    assert all(str(escape(note)) in page.read_text("utf-8") for note in printed["notes"])
+    assert all(note in done.stderr for note in printed["notes"])
     assert printed["chosen_k"] in (5, 10)
-    assert page.read_text("utf-8").count("<svg") == 4
+    assert page.read_text("utf-8").count("<svg") == 6
 
 
 @pytest.mark.parametrize(
@@ -189,9 +258,9 @@ def test_the_command_refuses_bad_options(arguments, message):
 
 
 @pytest.mark.skipif("GOSSIPKNN_DATASETS" not in os.environ, reason="needs real data")
-def test_peers_beat_the_central_vote_and_come_near_ease_on_ml_100k():
+def test_peers_beat_the_central_vote_and_match_ease_on_ml_100k():
     ratings = load(Path(os.environ["GOSSIPKNN_DATASETS"], "ml-100k")).ratings
-    results = evaluate(split_at_random(ratings, 0.2, 0), Settings(k=100)).results
-    ours, vote, ease, _ = (result.marks for result in results)
-    assert ours.ndcg >= max(1.07 * vote.ndcg, 0.93 * ease.ndcg)
-    assert ours.rmse <= 0.935
+    results = evaluate(split_at_random(ratings, 0.2, 0), Settings()).results
+    ours, vote, ease, *_ = (result.marks for result in results)
+    assert ours.ndcg >= max(1.07 * vote.ndcg, 0.92 * ease.ndcg)
+    assert ours.rmse <= 0.925

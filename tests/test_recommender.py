@@ -1,6 +1,9 @@
+import gc
 import json
+import re
 import subprocess
 import sys
+import weakref
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -11,18 +14,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from plain_vote import weighted_vote
 
-from gossipknn.core.neighborhood import Neighborhood
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import METRICS, Settings
 from gossipknn.data.catalog import Film
 from gossipknn.data.generate import generate
 from gossipknn.data.load import load
 from gossipknn.errors import InputError
-from gossipknn.recommend import blend
+from gossipknn.recommend import blend, crowd, tuning
 from gossipknn.recommend.answers import Filter, Recommendation
 from gossipknn.recommend.offline import neighborhood_in
+from gossipknn.recommend.panel import Panel
 from gossipknn.recommend.recommender import predict, recommend
-from gossipknn.recommend.table import Table
 
 CASES = Path(__file__).parent / "cases"
 CLUB = {
@@ -48,11 +50,13 @@ def films_for(neighborhood, n=100):
 
 def rescaled(neighborhood, change):
     profiles = neighborhood.profiles
-    return replace(neighborhood, profiles=replace(profiles, values=change(profiles.values)))
+    return replace(
+        neighborhood, profiles=replace(profiles, values=change(profiles.values)), sample=None
+    )
 
 
 @pytest.fixture(scope="module")
-def crowd():
+def typical():
     dataset = generate(200, seed=3)
     return held_by(dataset.ratings.users[0], dataset.ratings), dataset.catalog
 
@@ -75,18 +79,63 @@ def test_a_film_comes_with_its_title_stars_and_reason():
     best = recommend(held_by("me"), catalog, 1)[0]
     assert (best.item, best.title, best.source) == ("aliens", "Aliens (1986)", "neighbors")
     assert 3.5 < best.predicted <= 5
-    assert best.reason() == "liked by 2 of 2 neighbors who rated it; because of Alien (1979) / heat"
+    assert (
+        best.reason()
+        == "Often liked together with Alien (1979). Liked by 2 people with similar taste."
+    )
     assert msgspec.json.decode(json.dumps(asdict(best)), type=Recommendation) == best
 
 
-def test_the_first_cause_is_the_own_film_that_the_backers_share():
-    assert films_for(held_by("me"))["ronin"].because[0] == "heat"
+def test_a_film_is_a_cause_only_if_the_link_is_strong():
+    rng = np.random.default_rng(0)
+    people = {f"p{number}": {"blockbuster": 5, "filler": 3} for number in range(200)}
+    for profile in people.values():
+        profile |= {"famous": 5} if rng.random() < 0.6 else {}
+        profile |= {"totoro": 5, "ponyo": 5} if rng.random() < 0.1 else {}
+    films = films_for(held_by("me", people | {"me": {"blockbuster": 5, "totoro": 5}}))
+    assert (films["ponyo"].because, films["famous"].because) == (("totoro",), ())
+
+
+def test_what_was_seen_or_is_excluded_is_left_out_and_changes_nothing_else():
+    ratings, usual = Ratings.from_profiles(CLUB), films_for(held_by("me"))
+    seen = films_for(held_by("me", replace(ratings, seen={"me": ["aliens", "unheard of"]})))
+    del usual["aliens"]
+    assert seen == usual != {}
+    assert recommend(held_by("me"), {}, 100, Filter(exclude=["aliens"])) == [*usual.values()]
+
+
+def test_a_film_far_below_the_persons_usual_rating_is_not_worth_watching():
+    liked = dict.fromkeys("abcdef", 5)
+    others = {f"p{at}": liked | {"fair": 3 + (at == 0), "fine": 5} for at in range(9)}
+    held = held_by("me", others | {"me": liked})
+    assert list(films_for(held)) == ["fine"]
+    assert 3 < predict(held, {}, "fair").predicted < 4
+
+
+def test_counts_give_films_and_no_stars():
+    best = recommend(held_by("ann", load(CASES / "play-counts.csv").ratings), {}, 5)
+    assert [(film.item, film.predicted) for film in best] == [("c", None), ("d", None)]
+
+
+def test_variety_gives_less_known_films(typical):
+    held, raters = typical[0], np.bincount(typical[0].sample.columns)
+    usual, varied = (
+        sum(
+            raters[held.sample.items.index(film.item)]
+            for film in recommend(held, {}, 20, variety=v)
+        )
+        for v in (False, True)
+    )
+    assert varied < usual
 
 
 def test_what_neighbors_disliked_is_left_out_though_visitors_love_it():
     assert "flop" not in films_for(held_by("me"))
     flop = predict(held_by("me"), {}, "flop")
-    assert (flop.rated_by, flop.liked_by) == (3, 1)
+    assert (
+        flop.reason()
+        == "Liked by 1 of 3 people with similar taste who rated it. Probably not for you."
+    )
 
 
 @pytest.mark.parametrize("user", ["new", "odd"])
@@ -95,7 +144,7 @@ def test_with_no_ratings_or_no_overlap_one_gets_what_is_popular(user, metric):
     films = recommend(held_by(user, metric=metric), {}, 100)
     assert {film.source for film in films} == {"popular"}
     assert {film.because for film in films} == {()}
-    assert films[0].reason() == "popular: liked by 3 of the peers in view"
+    assert films[0].reason() == "Liked by 3 people."
     assert "mime" not in [film.item for film in films]
 
 
@@ -128,33 +177,11 @@ def test_good_ratings_alone_are_not_stretched_into_bad_ones():
     assert "b" in films_for(held_by("me", {"me": {"a": 5}, "ann": {"a": 5, "b": 4}}))
 
 
-def test_data_with_no_rating_column_has_no_stars(crowd):
-    held = rescaled(crowd[0], np.ones_like)
+def test_data_with_no_rating_column_has_no_stars(typical):
+    held = rescaled(typical[0], np.ones_like)
     films = films_for(replace(held, profiles=replace(held.profiles, has_stars=False)), 10).values()
     assert len(films) == 10
     assert all(film.predicted is None and film.liked_by == film.rated_by > 0 for film in films)
-
-
-@pytest.mark.parametrize(
-    ("times", "plus"), [(2, 0), (20, 0), (0.2, 0), (1, -3), (25, -25), (1, -9)]
-)
-def test_the_scale_of_the_ratings_changes_only_the_stars(crowd, times, plus):
-    # A scale is learned from the ratings, so both of its ends must be in use.
-    held = rescaled(crowd[0], lambda values: np.clip(2 * values - 4, 1, 5))
-    usual = films_for(held, 20)
-    films = films_for(rescaled(held, lambda values: values * times + plus), 20)
-    assert list(films) == list(usual)
-    for item, film in films.items():
-        assert film.predicted == pytest.approx(usual[item].predicted * times + plus, abs=1e-3)
-        assert film.reason() == usual[item].reason()
-
-
-def test_one_peer_with_wild_ratings_does_not_spoil_the_rest(crowd):
-    held = crowd[0]
-    is_wild = np.arange(len(held.profiles.values)) >= held.profiles.offsets[-2]
-    films = films_for(rescaled(held, lambda values: np.where(is_wild, 1e12, values)), 10)
-    assert len(films.keys() & films_for(held, 10).keys()) >= 8
-    assert all(film.predicted <= 5 for film in films.values())
 
 
 @pytest.mark.parametrize(
@@ -162,36 +189,72 @@ def test_one_peer_with_wild_ratings_does_not_spoil_the_rest(crowd):
     [
         (Filter(genre="COMEDY"), lambda film: "Comedy" in film.genres),
         (Filter(min_year=1994, max_year=1999), lambda film: 1994 <= film.year <= 1999),
+        (Filter("horror, Western"), lambda film: {"Horror", "Western"} & {*film.genres}),
+        (Filter(["horror", "war"]), lambda film: {"Horror", "War"} & {*film.genres}),
     ],
 )
-def test_a_filter_keeps_the_order_and_fills_the_list(crowd, only, fits):
-    held, catalog = crowd
+def test_a_filter_keeps_the_order_and_fills_the_list(typical, only, fits):
+    held, catalog = typical
     expected = [film for film in recommend(held, catalog, 10_000) if fits(catalog[film.item])]
     assert recommend(held, catalog, 5, only) == expected[:5]
     assert len(expected) > 5
-    assert recommend(held, {}, 5, only) == []
+    assert recommend(held, catalog, 3, only, offset=2) == expected[2:5]
 
 
 def test_bad_questions_are_refused():
     with pytest.raises(InputError, match="earlier one first"):
         Filter(min_year=2000, max_year=1990)
+    with pytest.raises(InputError, match=r"no genre 'komedy': choose from Comedy, Horror$"):
+        recommend(held_by("me"), {"a": Film("A", 1, ("Horror", "Comedy"))}, 1, Filter("komedy"))
+    with pytest.raises(InputError, match="no film here has a known genre"):
+        recommend(held_by("me"), {}, 1, Filter("comedy"))
     with pytest.raises(InputError, match="negative"):
         recommend(held_by("me"), {}, -1)
     with pytest.raises(InputError, match="no user 'nobody'"):
         held_by("nobody")
 
 
-def test_the_blend_solves_the_ridge_regression(crowd):
-    table = Table(crowd[0].profiles)
-    levels = np.nan_to_num(table.levels_of(np.arange(len(table.columns)))).T
-    levels = np.hstack([levels, np.full((len(levels), 1), np.sqrt(blend._COMMON_GROUND))])
-    masses = (levels**2).sum(axis=1)
-    lengths = np.sqrt((masses + blend._SOFTENING * masses.mean()) / (1 + blend._SOFTENING))
-    own, others = np.split(levels / lengths[:, None], [1])
-    weights = np.linalg.solve(
-        others @ others.T + blend._PENALTY * np.eye(len(others)), others @ own[0]
-    )
-    assert blend.blend_weights(table) * lengths == pytest.approx([0, *weights], abs=1e-3)
+def test_the_blend_solves_the_ridge_regression(typical, monkeypatch):
+    monkeypatch.setattr(blend, "_TOLERANCE", 1e-5)
+    panel = Panel(typical[0])
+    levels, raters = panel.levels.toarray(), np.bincount(panel.levels.indices)
+    rows = levels * (raters + 3) ** -0.25
+    masses = (rows**2).sum(axis=1)
+    lengths = np.sqrt((masses + masses.mean() / 2) / 1.5)
+    own, others = np.split(rows / lengths[:, None], [1])
+    weights = np.linalg.solve(others @ others.T + 4 * np.eye(len(others)), others @ own[0])
+    found = panel.blend.weights(levels[:1].T, [0], 4)[:, 0]
+    assert found * lengths == pytest.approx([0, *weights], abs=1e-4)
+
+
+def test_the_sample_widens_the_view_and_nobody_in_it_speaks_twice():
+    whole, narrow = held_by("me", k=1, visitors=9), held_by("me", k=1, visitors=0)
+    assert "ballet" in films_for(narrow).keys() - films_for(replace(narrow, sample=None)).keys()
+    outdated = Ratings.from_profiles(CLUB | {"me": {"ghost": 5}, "ann": {"ghost": 5, "alien": 5}})
+    assert list(films_for(replace(whole, sample=outdated))) == list(films_for(whole))
+
+
+def test_a_sample_that_is_replaced_leaves_nothing_behind():
+    held = held_by("me", Ratings.from_profiles(CLUB))
+    films_for(held)
+    kept = weakref.ref(crowd.crowd_of(held.sample))
+    del held
+    gc.collect()
+    assert kept() is None
+
+
+def test_caution_is_learned_from_the_sample():
+    rng = np.random.default_rng(0)
+    fame = 1 / np.arange(1, 401)
+
+    def caution_among(films_of):
+        people = {str(at): dict.fromkeys(map(str, films_of(at)), 5) for at in range(400)}
+        return crowd.Crowd(Ratings.from_profiles(people)).caution
+
+    with_tastes = caution_among(lambda at: at % 20 * 20 + rng.choice(20, 8, replace=False))
+    with_none = caution_among(lambda at: rng.choice(400, 8, replace=False, p=fame / fame.sum()))
+    assert with_tastes.popularity == 0 < with_none.popularity
+    assert crowd.Crowd(Ratings.from_profiles(CLUB)).caution == tuning.UNTESTED
 
 
 def test_a_query_never_walks_the_unrated_items():
@@ -201,9 +264,7 @@ def test_a_query_never_walks_the_unrated_items():
 
     held = held_by("me")
     spread = replace(held.profiles, items=Unlistable(), columns=held.profiles.columns * 1000)
-    assert films_for(Neighborhood(spread, held.similarities, held.neighbor_count)) == films_for(
-        held
-    )
+    assert films_for(replace(held, profiles=spread)) == films_for(held)
 
 
 PROFILE = st.dictionaries(st.sampled_from("abcdefgh"), st.sampled_from([1, 2, 3, 4, 5]))
@@ -214,14 +275,15 @@ PROFILE = st.dictionaries(st.sampled_from("abcdefgh"), st.sampled_from([1, 2, 3,
 def test_any_list_is_new_ordered_not_disliked_and_agrees_with_predict(profiles, metric, k):
     users = {str(number): profile for number, profile in enumerate(profiles)}
     held = held_by("0", users | {"ends": {"low": 1, "high": 5}}, metric=metric, k=k, visitors=9)
-    neighbors = [held.profiles.profile(row + 1) for row in range(held.neighbor_count)]
     films = recommend(held, {}, 100)
     assert [film.score for film in films] == sorted((film.score for film in films), reverse=True)
     for film in films:
         assert film.item not in profiles[0]
-        assert sum(profile.get(film.item, 3) - 3 for profile in neighbors) >= 0
+        assert film.item == "high" or any(other.get(film.item, 0) > 3 for other in profiles[1:])
+        assert film.source == "neighbors" or film.liked_by > 0
+        assert not re.search(r"\b0 |1 of|not for you", film.reason())
         assert 1 <= film.predicted <= 5
-        assert all(profiles[0][cause] >= 3 for cause in film.because)
+        assert all(profiles[0][cause] > 3 for cause in film.because)
         assert predict(held, {}, film.item) == film
 
 

@@ -6,16 +6,26 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, csr_matrix
+from threadpoolctl import threadpool_limits
 
+from gossipknn.core.neighborhood import Neighborhood
 from gossipknn.evaluation.exam import LIST_LENGTH, Answer, Asked, Exam, Method
+from gossipknn.evaluation.gossip import answer_from
 from gossipknn.graph.exact import nearest
-from gossipknn.recommend.scale import Floats
+from gossipknn.recommend.advice import Advice
+from gossipknn.recommend.blend import Blend
+from gossipknn.recommend.panel import Panel
+from gossipknn.recommend.scale import MIDDLE, Floats, Scales
 from gossipknn.recommend.stars import Stars
-from gossipknn.recommend.table import Table
 
 VOTE_KS = (5, 10, 20, 35, 50, 75, 100, 150, 250, 500, 1000)
 EASE_PENALTIES = tuple(2**power for power in range(17))
+ALS_CHOICES = {
+    "factors": (8, 16, 32, 64, 128, 256),
+    "regularization": (1, 3, 10, 30, 100, 300),
+    "alpha": (1, 2, 4, 8, 16, 32, 64),
+}
 
 
 class Central:
@@ -23,13 +33,26 @@ class Central:
 
     def __init__(self, exam: Exam) -> None:
         self._exam, self._train = exam, exam.train
-        self._table = Table(exam.train)
-        relevant = exam.train.columns[exam.train.values >= exam.relevant_from]
+        train, (low, high) = exam.train, exam.scale
+        relevant = train.columns[train.values >= exam.relevant_from]
         # Scores are kept in this order, so that the first of equal ones is the most liked.
-        likes = np.bincount(relevant, minlength=len(exam.train.items))
+        likes = np.bincount(relevant, minlength=len(train.items))
         self._by_likes = np.argsort(-likes, kind="stable")
-        self._places = np.argsort(self._by_likes).astype(np.int32)[exam.train.columns]
-        self._levels = self._matrix(self._table.levels)
+        self._place_of = np.argsort(self._by_likes).astype(np.int32)
+        self._column_of = {item: column for column, item in enumerate(train.items)}
+        self._places = self._place_of[train.columns]
+        self._levels = self._matrix(
+            np.clip((train.values - low) / (high - low), 0, 1)
+            if train.has_stars
+            else Scales.of(train).levels(train)
+        )
+        self._stars = Stars(Blend(self._levels))
+
+    def ours(self) -> Method:
+        """Our own recommender, with everybody in view."""
+        train = self._train
+        panel = Panel(Neighborhood(train, np.zeros(len(train.users), np.float32), 0, sample=train))
+        return lambda row, asked: answer_from(Advice(panel, row), asked, train, self._column_of)
 
     def popular(self) -> Method:
         """The most liked films, with stars from user and film biases alone."""
@@ -40,10 +63,11 @@ class Central:
 
     def vote(self, k: int) -> Method:
         """The sum of similarity times rating over the k nearest users by cosine."""
-        ratings = self._matrix(self._train.values)
+        train, nearest_to = self._train, self._nearest
+        ratings = self._matrix(train.values) if train.has_stars else self._levels
 
         def answer(row: int, asked: Asked) -> Answer:
-            found, similarities = (each[:k] for each in self._nearest[row])
+            found, similarities = (each[:k] for each in nearest_to[row])
             scores = similarities[found >= 0] @ ratings[found[found >= 0]]
             return Answer(self._best(row, scores), self._predict(row, asked, found[found >= 0]))
 
@@ -70,9 +94,19 @@ class Central:
         scores = dict(zip(rows, products, strict=True))
         return lambda row, _: Answer(self._best(row, scores[row]), None)
 
-    @cached_property
-    def _stars(self) -> Stars:
-        return Stars(self._table)
+    def als(self, factors: int, regularization: float, alpha: float) -> Method:
+        """`implicit`'s, which takes a rating as a like, with a confidence of 1 + alpha x level."""
+        from implicit.cpu.als import AlternatingLeastSquares
+
+        likes = self._levels.copy()
+        likes.data[likes.data < MIDDLE] = 0
+        likes.eliminate_zeros()
+        likes.data = 1 + alpha * likes.data
+        with threadpool_limits(1, "blas"):  # As its makers advise.
+            model = AlternatingLeastSquares(factors, regularization, random_state=0)
+            model.fit(csr_matrix(likes), show_progress=False)
+        users, items = model.user_factors, model.item_factors
+        return lambda row, _: Answer(self._best(row, items @ users[row]), None)
 
     @cached_property
     def _gram(self) -> Any:
@@ -88,13 +122,16 @@ class Central:
 
     def _matrix(self, values: NDArray[Any]) -> Any:
         train, shape = self._train, (len(self._train.users), len(self._train.items))
-        return csr_array((values.astype(np.float32), self._places, train.offsets), shape)
+        # A copy, as scipy sorts the places of a matrix when it pleases.
+        return csr_array((values, self._places, train.offsets), shape, np.float32, copy=True)
 
     def _best(self, row: int, scores: NDArray[Any]) -> NDArray[Any]:
         """Ties go to the most liked, so that no method is lost on a user with no ratings."""
-        scores, best = scores.copy(), []
-        scores[rated := self._places[self._table.span(row)]] = -np.inf
-        for _ in range(min(LIST_LENGTH, len(scores) - len(rated))):
+        scores, best, train = scores.copy(), [], self._train
+        seen = map(self._column_of.get, train.seen.get(train.users[row], ()))
+        scores[self._place_of[[column for column in seen if column is not None]]] = -np.inf
+        scores[self._places[slice(*train.offsets[row : row + 2])]] = -np.inf
+        for _ in range(min(LIST_LENGTH, np.count_nonzero(scores > -np.inf))):
             best.append(scores.argmax())
             scores[best[-1]] = -np.inf
         return self._by_likes[best]
@@ -102,4 +139,7 @@ class Central:
     def _predict(self, row: int, asked: Asked, advisers: NDArray[Any]) -> Floats | None:
         if asked is None:
             return None
-        return self._stars.predict(row, self._table.films_at(asked), advisers.astype(np.intp))
+        say, (low, high) = np.zeros(len(self._train.users), np.float32), self._exam.scale
+        say[advisers] = 1
+        levels = self._stars.predict(row, say)[self._place_of[asked]]
+        return np.asarray(low + (high - low) * levels.clip(0, 1))

@@ -1,26 +1,41 @@
 """Our recommender as a method to examine: gossip, and then ask each user's own peer."""
 
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from gossipknn.core.ratings import Ratings
-from gossipknn.core.settings import Settings
 from gossipknn.evaluation.exam import LIST_LENGTH, Answer, Asked, Method
 from gossipknn.recommend.advice import Advice
-from gossipknn.simulation.run import simulate
+from gossipknn.recommend.panel import Panel
+from gossipknn.simulation.measuring import is_over
+from gossipknn.simulation.run import Run
 
 
-def gossip(train: Ratings, settings: Settings, seed: int) -> Method:
-    run = simulate(train, settings, seed=seed, measure=False)
+def gossiping(run: Run) -> Iterator[int]:
+    """Takes a run to its end, and gives the number of each round when it is over."""
+    while not is_over(run.rounds, run.scenario):
+        yield run.step().round
+
+
+def peers_of(run: Run, train: Ratings, variety: bool = False) -> Method:
+    """The peers of a run on these ratings, as they are whenever they are asked."""
     column_of = {item: column for column, item in enumerate(train.items)}
 
-    def answer(row: int, asked: Asked) -> Answer:
-        held = run.neighborhood(train.users[row])
-        columns = np.array([column_of[item] for item in held.profiles.items], np.int32)
-        profiles = replace(held.profiles, items=train.items, columns=columns[held.profiles.columns])
-        advice = Advice(replace(held, profiles=profiles))
-        best = advice.table.columns[advice.ranking()[:LIST_LENGTH]]
-        return Answer(best, None if asked is None else advice.stars(advice.table.films_at(asked)))
+    def answer(row: int, asked: Asked) -> Answer | None:
+        if not run.population.alive[row]:
+            return None
+        advice = Advice(Panel(run.neighborhood(train.users[row])), variety=variety)
+        return answer_from(advice, asked, train, column_of)
 
     return answer
+
+
+def answer_from(
+    advice: Advice, asked: Asked, train: Ratings, column_of: Mapping[str, int]
+) -> Answer:
+    panel = advice.panel
+    best = np.array([column_of[panel.items[film]] for film in advice.ranking()[:LIST_LENGTH]], int)
+    if asked is None:
+        return Answer(best, None)
+    return Answer(best, advice.stars(np.array([panel.film_of(train.items[at]) for at in asked])))

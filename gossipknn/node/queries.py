@@ -1,39 +1,79 @@
-"""A host's answers to questions about its peers."""
+"""A host's answers to questions about its peers, and about films."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 from gossipknn.core.addresses import host_in, name_in
 from gossipknn.core.neighborhood import Neighborhood
+from gossipknn.errors import UnknownPeer
 from gossipknn.node.driver import Driver
 from gossipknn.node.titles import Library
-from gossipknn.recommend.answers import Filter, Recommendation
-from gossipknn.recommend.asking import neighbors_in, predict_film
-from gossipknn.recommend.recommender import recommend
-from gossipknn.transport.questions import Locate, Neighbor, Neighbors, Predict, Recommend
+from gossipknn.recommend import asking
+from gossipknn.recommend.answers import Recommendation
+from gossipknn.recommend.offline import audience_in
+from gossipknn.transport import questions
+from gossipknn.transport.paging import first_page
+from gossipknn.transport.questions import FilmPage, Neighbor
 
 View = Callable[[str], Awaitable[Neighborhood]]
+Films = list[Recommendation]
+
+_PEERS_PER_PAGE, _FILMS_PER_PAGE = 100, 2_000  # Under a second of work, and about what fits.
 
 
 def serve_queries(
     driver: Driver, library: Library, neighborhood_of: View, advisers_of: View
 ) -> None:
-    async def locate(question: Locate, sender: str) -> bool | None:
-        return driver.host.has_peer(question.peer) or None
+    host = driver.host
 
-    async def recommend_films(question: Recommend, sender: str) -> list[Recommendation]:
-        only = Filter(question.genre, question.min_year, question.max_year)
-        return recommend(await advisers_of(question.peer), library.catalog, question.n, only)
+    async def locate(question: questions.Locate, sender: str) -> bool | None:
+        return host.has_peer(question.peer) or None
 
-    async def predict(question: Predict, sender: str) -> Recommendation:
-        return predict_film(await advisers_of(question.peer), library.catalog, question.film)
+    async def recommend(question: questions.Recommend, sender: str) -> Films:
+        held = await advisers_of(question.peer)
+        return await asyncio.to_thread(asking.films_for, held, library.catalog, question)
 
-    async def list_neighbors(question: Neighbors, sender: str) -> list[Neighbor]:
+    async def predict(question: questions.Predict, sender: str) -> Recommendation:
+        held = await advisers_of(question.peer)
+        return await asyncio.to_thread(asking.predict_film, held, library.catalog, question.film)
+
+    async def audience() -> asking.Audience:
+        return audience_in(await driver.work(host.own_ratings), host.settings)
+
+    async def visitor(question: questions.Visitor, sender: str) -> Films:
+        given = await audience(), library.catalog, question.liked, question.disliked, question
+        return await asyncio.to_thread(asking.films_for_visitor, *given)
+
+    async def similar(question: questions.Similar, sender: str) -> Films:
+        given = await audience(), library.catalog, question.film, question
+        return await asyncio.to_thread(asking.films_like, *given)
+
+    async def everybody(question: questions.Everybody, sender: str) -> FilmPage:
+        """Pages go by row: a peer never changes its row, so none is missed while others change."""
+        rows = host.rows()
+        rows = rows[rows >= question.start].tolist()
+        count, lists = min(_PEERS_PER_PAGE, _FILMS_PER_PAGE // question.n), {}
+        for row in rows[:count]:
+            with suppress(UnknownPeer):  # It has just left.
+                peer, _ = host.neighbors_at(row) or ("", None)
+                given = await advisers_of(peer), library.catalog, question
+                lists[row] = peer, await asyncio.to_thread(asking.films_for, *given)
+        page = first_page(lists.values())
+        unsent = [*lists][len(page) :] + rows[count:]
+        return FilmPage(dict(page), unsent[0] if unsent else None)
+
+    async def neighbors(question: questions.Neighbors, sender: str) -> list[Neighbor]:
+        found = asking.neighbors_in(await neighborhood_of(question.peer))
         return [
             Neighbor(name_in(address), host_in(address), similarity, shared)
-            for address, similarity, shared in neighbors_in(await neighborhood_of(question.peer))
+            for address, similarity, shared in found
         ]
 
-    driver.answerer.serve(Locate, locate, public=True)
-    driver.answerer.serve(Recommend, recommend_films)
-    driver.answerer.serve(Predict, predict)
-    driver.answerer.serve(Neighbors, list_neighbors)
+    driver.answerer.serve(questions.Locate, locate, public=True)
+    driver.answerer.serve(questions.Recommend, recommend)
+    driver.answerer.serve(questions.Predict, predict)
+    driver.answerer.serve(questions.Visitor, visitor)
+    driver.answerer.serve(questions.Similar, similar)
+    driver.answerer.serve(questions.Everybody, everybody)
+    driver.answerer.serve(questions.Neighbors, neighbors)

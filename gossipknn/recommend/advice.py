@@ -1,82 +1,80 @@
-"""What the profiles that a peer holds say of each film in them, in numbers."""
-
-from typing import NamedTuple
+"""What a panel says of every film to one person, in numbers."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from gossipknn.core.neighborhood import Neighborhood
-from gossipknn.recommend.blend import blend_weights
-from gossipknn.recommend.scale import LIKED, MIDDLE, ROUNDING, Floats
-from gossipknn.recommend.stars import Stars
-from gossipknn.recommend.table import Places, Table
+from gossipknn.recommend.blend import filled
+from gossipknn.recommend.panel import Panel, Places
+from gossipknn.recommend.scale import LIKED, LOVED, MIDDLE, Floats
+from gossipknn.recommend.tuning import BOLD
 
-
-class Grounds(NamedTuple):
-    """For one film. The counts are of neighbors if it is personal, or else of all in view."""
-
-    rated_by: int
-    liked_by: int
-    causes: list[int]  # The person's own films that its backers in the blend also favor.
+# A film predicted half a star below a person's usual rating is left out, unless it is 4 stars.
+_LETDOWN = 0.125
+# What it adds to a film's score, as a share of the tenth best score, if the club's only other
+# member loves it. In a larger club each member's word counts for less, by the root of their number.
+_MEMBERS_WORD = 0.7
 
 
 class Advice:
-    """Each array has an entry for each film of `table`."""
+    """For the person in one row. Each array has an entry for each film of the panel."""
 
-    def __init__(self, neighborhood: Neighborhood) -> None:
-        self.table = table = Table(neighborhood.profiles)
-        self._has_stars = neighborhood.profiles.has_stars
-        self._own = table.films[table.span(0)]
-        self._near, self._far = np.split(table.rows[1:], [neighborhood.neighbor_count])
+    def __init__(
+        self, panel: Panel, row: int = 0, *, variety: bool = False, is_bold: bool = False
+    ) -> None:
+        self.panel, self._row = panel, row
+        blend, (own, own_levels) = panel.blend, panel.profile(row)
+        self.is_new = np.ones(len(panel.items), np.bool_)
+        self.is_new[own] = False
+        self.is_new[panel.seen_by(row)] = False
 
-        own_levels = table.film_totals(table.levels, table.rows[:1])
-        shares_a_film = table.sum_by_row(table.levels, own_levels) > 0
-        shares_a_film[0] = False
-        # Under a distance, even a neighbor may share nothing.
-        if shares_a_film[self._near].any():
-            self._weights = blend_weights(table)
-        else:
-            self._weights = (table.rows > 0) / len(table.rows)
-            shares_a_film[:] = False
-        self.scores = table.sum_by_film(table.levels, self._weights)
-        self.is_personal = table.film_totals(table.ones, table.rows[shares_a_film]) > 0
+        caution = BOLD if is_bold else panel.crowd.caution
+        caution = caution.varied() if variety else caution
+        self.wants = np.zeros(len(panel.items), np.float32)
+        self.wants[own] = own_levels
+        weights = blend.weights(self.wants[:, None], [row], caution.penalty)
+        self.scores: Floats = blend.scores(weights, panel.loved, caution)[:, 0]
+        if panel.has_background:
+            self._favor_members()
+
+        self.is_good = self._is_well_liked(weights[:, 0])
+        self.levels: Floats | None = None  # As predicted, and last for an unknown film.
+        if panel.has_stars and panel.levels.nnz:
+            self.levels = panel.stars.predict(row)
+            self.is_good &= self.levels[:-1] >= min(panel.stars.usual(row) - _LETDOWN, LOVED)
 
     def ranking(self) -> Places:
         """The films that may be recommended, best first."""
-        table = self.table
-        leanings = table.levels - (MIDDLE - ROUNDING)
-        # Visitors have a say only on the films that no neighbor rated.
-        balance = np.where(
-            table.film_totals(table.ones, self._near) > 0,
-            table.film_totals(leanings, self._near),
-            table.film_totals(leanings, self._far),
-        )
-        balance[self._own] = -1
-        films = np.flatnonzero(balance >= 0)
-        return films[np.argsort(-self.scores[films], kind="stable")]
+        return ranked(self.scores, self.is_good & self.is_new)
 
     def stars(self, films: Places) -> Floats | None:
-        if not self._has_stars or not len(self.table.levels):
+        """On the person's own scale."""
+        if self.levels is None:
             return None
-        return Stars(self.table).predict(0, films)
+        return self.panel.scales.stars(self._row, self.levels[films])
 
-    def grounds(self, films: Places, most_causes: int) -> list[Grounds]:
-        table, backing = self.table, np.maximum(self._weights, 0)
-        own_levels = table.levels[table.span(0)]
-        is_fair = own_levels >= MIDDLE - ROUNDING  # A film that they disliked is no reason.
-        own = self._own[is_fair]
-        # A cosine, or the person's best-known film would be the cause of everything.
-        fame = np.sqrt(table.sum_by_film(table.levels**2, backing)[own]) + ROUNDING
-        appeal = own_levels[is_fair] / fame
+    def liked_by_the_alike(self) -> NDArray[np.bool_]:
+        """Whether someone who shares a film with the person has any liking for it."""
+        is_alike = self.panel.levels @ self.wants > 0
+        is_liked: NDArray[np.bool_] = self.panel.blend.levels_by_film @ is_alike > 0
+        return is_liked
 
-        def causes(film: int, support: Floats) -> list[int]:
-            links = table.sum_by_film(table.levels, support)[own] * appeal * (own != film)
-            strongest = np.argsort(-links, kind="stable")[:most_causes]
-            found: list[int] = own[strongest[links[strongest] > 0]].tolist()
-            return found
+    def _is_well_liked(self, weights: Floats) -> NDArray[np.bool_]:
+        """By someone, and on the whole by the blend. On a film that it lacks, the rest decide."""
+        say, by_film = weights.clip(0) + np.float32(1e-6), self.panel.blend.levels_by_film
+        say[self._row] = 0
+        likes = filled(by_film, (by_film.data >= LIKED).astype(np.float32)) @ say
+        balance = filled(by_film, by_film.data - MIDDLE) @ say
+        is_well_liked: NDArray[np.bool_] = (likes > 0) & (balance >= 0)
+        return is_well_liked
 
-        levels, is_personal = table.levels_of(films), self.is_personal[films]
-        voters = np.where(is_personal, len(self._near), len(table.rows))
-        votes = np.where((table.rows > 0) & (table.rows <= voters[:, None]), levels, np.nan)
-        rated, liked = (votes >= 0).sum(axis=1), (votes >= LIKED - ROUNDING).sum(axis=1)
-        supports = np.fmax(levels, 0) * backing * is_personal[:, None]
-        return list(map(Grounds, rated.tolist(), liked.tolist(), map(causes, films, supports)))
+    def _favor_members(self) -> None:
+        """Or hundreds of strangers would drown the few whose word the person cares for."""
+        panel = self.panel
+        tenth_best = np.sort(self.scores[self.is_new & (self.scores > 0)])[-10:][:1].sum()
+        warmth = panel.held_totals(2 * panel.held_levels - 1)
+        self.scores += _MEMBERS_WORD * tenth_best * warmth / np.sqrt(max(panel.held_count - 1, 1))
+
+
+def ranked(scores: Floats, is_eligible: NDArray[np.bool_]) -> Places:
+    films = np.flatnonzero(is_eligible)
+    return films[np.argsort(-scores[films], kind="stable")]

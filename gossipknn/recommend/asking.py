@@ -1,15 +1,77 @@
-"""A person's other questions about a neighborhood: who is in it, and what about one film."""
+"""Requests as people and apps put them: with titles for films, and for visitors with no peer."""
+
+from collections.abc import Callable, Container, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from gossipknn.core.neighborhood import Neighborhood
+from gossipknn.core.ratings import Ratings
 from gossipknn.data.catalog import Catalog
-from gossipknn.data.titles import exact_films, find_films
+from gossipknn.data.matching import find_films, match_film
 from gossipknn.errors import InputError
-from gossipknn.recommend.answers import Recommendation
-from gossipknn.recommend.recommender import predict
+from gossipknn.recommend.advice import Advice, ranked
+from gossipknn.recommend.answers import Filter, Recommendation, Wishes
+from gossipknn.recommend.panel import Panel, Visit
+from gossipknn.recommend.recommender import chosen, explained, predict, recommend
 
 _SUGGESTIONS = 5
+_RATERS = 200  # Heard beside the sample, which may have none for a rare film.
+_DISLIKE = -0.3  # As a visitor's level, it steers away. At 0 it would only keep that film out.
+
+
+class Audience(NamedTuple):
+    """Whom a host or a table can consult for someone who has no peer."""
+
+    sample: Ratings | None
+    raters_of: Callable[[Sequence[str], int], Ratings]  # At most so many, who rated most of these.
+
+
+def films_for(held: Neighborhood, catalog: Catalog, wishes: Wishes) -> list[Recommendation]:
+    only = filter_for(wishes, catalog)
+    return recommend(held, catalog, wishes.n, only, offset=wishes.offset, variety=wishes.variety)
+
+
+def predict_film(held: Neighborhood, catalog: Catalog, film: str) -> Recommendation:
+    """`film` is a title, a part of one that fits only one film, or an id."""
+    item = _typed_film(catalog, film)
+    answer = predict(held, catalog, item)
+    if answer.source == "none" and catalog and item not in (*catalog, *held.profiles.profile(0)):
+        raise _unknown(film)
+    return answer
+
+
+def films_for_visitor(
+    audience: Audience,
+    catalog: Catalog,
+    liked: Sequence[str],
+    disliked: Sequence[str],
+    wishes: Wishes,
+) -> list[Recommendation]:
+    """With no films to go by, they get what is popular."""
+    levels = {
+        _film(catalog, text, wishes): level
+        for texts, level in ((liked, 1.0), (disliked, _DISLIKE))
+        for text in texts
+    }
+    return films_for(_visit(audience, catalog, levels, wishes), catalog, wishes)
+
+
+def films_like(
+    audience: Audience, catalog: Catalog, film: str, wishes: Wishes
+) -> list[Recommendation]:
+    """What those who like a film like more than others do. None, if nobody likes it."""
+    panel = Panel(_visit(audience, catalog, {_film(catalog, film, wishes): 1.0}, wishes))
+    advice = Advice(panel, variety=wishes.variety, is_bold=True)
+    ranking = ranked(advice.scores, advice.is_good & advice.is_new & advice.liked_by_the_alike())
+    films = chosen(panel, ranking, catalog, wishes.n, filter_for(wishes, catalog), wishes.offset)
+    return explained(advice, catalog, films)
+
+
+def filter_for(wishes: Wishes, catalog: Catalog) -> Filter:
+    exclude = [_typed_film(catalog, text) if wishes.by_title else text for text in wishes.exclude]
+    return Filter(wishes.genre, wishes.min_year, wishes.max_year, exclude)
 
 
 def neighbors_in(neighborhood: Neighborhood) -> list[tuple[str, float, int]]:
@@ -21,15 +83,49 @@ def neighbors_in(neighborhood: Neighborhood) -> list[tuple[str, float, int]]:
     return list(rows)[1 : 1 + count]
 
 
-def predict_film(neighborhood: Neighborhood, catalog: Catalog, film: str) -> Recommendation:
-    """`film` is an item's id, or a title or a part of one that fits only one film."""
-    profiles = neighborhood.profiles
-    if any(profiles.items[column] == film for column in np.unique(profiles.columns).tolist()):
-        return predict(neighborhood, catalog, film)
-    items = exact_films(catalog, film) or find_films(catalog, film, _SUGGESTIONS)
-    if len(items) > 1:
-        choices = "; ".join(f"{catalog[item].title} is {item}" for item in items[:_SUGGESTIONS])
-        raise InputError(f"several films fit {film!r}, so give a whole title or an id: {choices}")
-    if not items and catalog:
-        raise InputError(f"no film that this peer knows of has the id or title {film!r}")
-    return predict(neighborhood, catalog, items[0] if items else film)
+def _visit(audience: Audience, catalog: Catalog, levels: dict[str, float], wishes: Wishes) -> Visit:
+    raters = audience.raters_of(list(levels), _RATERS).without_unrated_items()
+    column_of = {item: column for column, item in enumerate(raters.items)}
+    _check_known(levels, [catalog, column_of, (audience.sample or raters).items], wishes)
+    if not raters.users and not audience.sample:
+        raters = audience.raters_of((), _RATERS).without_unrated_items()
+        column_of = {item: column for column, item in enumerate(raters.items)}
+    columns = [column_of.setdefault(item, len(column_of)) for item in levels]
+    profiles = replace(
+        raters,
+        users=["", *raters.users],
+        items=list(column_of),
+        offsets=np.append(0, raters.offsets + len(levels)),
+        columns=np.append(np.array(columns, np.int32), raters.columns),
+        values=np.append(np.array([*levels.values()], np.float32), raters.values),
+        timestamps=None,
+    )
+    no_similarities = np.zeros(len(profiles.users), np.float32)
+    return Visit(profiles, no_similarities, len(raters.users), sample=audience.sample)
+
+
+def _check_known(items: dict[str, float], known: list[Container[str]], wishes: Wishes) -> None:
+    """A person is told of any slip. An app may well send an item that is too new to be known."""
+    unknown = [item for item in items if not any(item in some for some in known)]
+    if unknown and (wishes.by_title or len(unknown) == len(items)):
+        raise _unknown(unknown[0])
+
+
+def _film(catalog: Catalog, text: str, wishes: Wishes) -> str:
+    if wishes.by_title:
+        return _typed_film(catalog, text)
+    return text if text in catalog or text.isdecimal() else match_film(catalog, text).item or text
+
+
+def _typed_film(catalog: Catalog, text: str) -> str:
+    """Text that fits no title may yet be the id of an item that the catalog lacks."""
+    match = match_film(catalog, text)
+    items = [match.item] if match.item else find_films(catalog, text, _SUGGESTIONS)
+    if len(items) > 1 or match.candidates:
+        choices = "; ".join(f"{catalog[item].title} is 'id {item}'" for item in items)
+        raise InputError(f"which film is {text!r}? Give its whole title or its id: {choices}")
+    return items[0] if items else text.removeprefix("id ")
+
+
+def _unknown(film: str) -> InputError:
+    return InputError(f"no film that is known here has the title or id {film!r}")

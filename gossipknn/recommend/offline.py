@@ -1,25 +1,83 @@
-"""What a settled peer would hold, taken from a whole rating table with no gossip."""
+"""What settled peers would have in view, taken from a whole rating table with no gossip."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
+from gossipknn.compute.cores import in_parallel
 from gossipknn.core.neighborhood import Neighborhood
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Settings
+from gossipknn.data.catalog import Catalog
 from gossipknn.errors import InputError
 from gossipknn.graph.exact import nearest
+from gossipknn.recommend.answers import Recommendation, Wishes
+from gossipknn.recommend.asking import Audience, filter_for
+from gossipknn.recommend.crowd import draw_sample
+from gossipknn.recommend.recommender import recommend
+from gossipknn.recommend.scale import sums_by_row
+
+_USERS_AT_ONCE = 20_000
+
+
+class Settled:
+    """Some users' exact neighbors, with visitors and a sample drawn at random."""
+
+    def __init__(
+        self, ratings: Ratings, rows: Sequence[int], settings: Settings, seed: int = 0
+    ) -> None:
+        self._ratings, self._visitors, self._seed = ratings, settings.visitors, seed
+        self._sample = draw_sample(ratings, settings, seed)
+        found = nearest(ratings, np.array(rows, np.int64), settings.k, settings.metric)
+        self._nearest = dict(zip(rows, zip(*found, strict=True), strict=True))
+
+    def neighborhood(self, row: int) -> Neighborhood:
+        ratings, (found, similarities) = self._ratings, self._nearest[row]
+        known, count = np.append(row, found[found >= 0]), len(ratings.users)
+        rng = np.random.default_rng([self._seed, row])
+        drawn = rng.choice(count, min(count, len(known) + self._visitors), replace=False)
+        visitors = drawn[~np.isin(drawn, known)][: self._visitors]
+        return Neighborhood(
+            ratings.take(np.append(known, visitors)),
+            np.concatenate([[1], similarities[found >= 0], 0 * visitors]).astype(np.float32),
+            len(known) - 1,
+            frozenset(ratings.seen.get(ratings.users[row], ())),
+            self._sample,
+        )
 
 
 def neighborhood_in(ratings: Ratings, user: str, settings: Settings, seed: int = 0) -> Neighborhood:
-    """A user's exact neighbors, with others drawn at random as the visitors."""
     if user not in ratings.users:
         raise InputError(f"there is no user {user!r} in the ratings")
-    row, count = ratings.users.index(user), len(ratings.users)
-    [found], [similarities] = nearest(ratings, np.array([row]), settings.k, settings.metric)
-    neighbors = found[found >= 0]
-    others = np.setdiff1d(np.arange(count), [row, *neighbors])
-    visitors = np.random.default_rng(seed).permutation(others)[: settings.visitors]
-    return Neighborhood(
-        ratings.take([row, *neighbors, *visitors]),
-        np.array([1, *similarities[found >= 0], *np.zeros(len(visitors))], np.float32),
-        len(neighbors),
-    )
+    row = ratings.users.index(user)
+    return Settled(ratings, [row], settings, seed).neighborhood(row)
+
+
+def audience_in(ratings: Ratings, settings: Settings) -> Audience:
+    return Audience(draw_sample(ratings, settings), partial(_raters_of, ratings))
+
+
+def everybodys_films(
+    ratings: Ratings, catalog: Catalog, settings: Settings, wishes: Wishes
+) -> Iterator[tuple[str, list[Recommendation]]]:
+    """Each user, with the films that they would get if they asked."""
+    only, everyone = filter_for(wishes, catalog), range(len(ratings.users))
+
+    def films(settled: Settled, row: int) -> tuple[str, list[Recommendation]]:
+        held, (n, offset) = settled.neighborhood(row), (wishes.n, wishes.offset)
+        return ratings.users[row], recommend(
+            held, catalog, n, only, offset=offset, variety=wishes.variety
+        )
+
+    for start in everyone[::_USERS_AT_ONCE]:
+        rows = everyone[start : start + _USERS_AT_ONCE]
+        yield from in_parallel(partial(films, Settled(ratings, rows, settings)), rows)
+
+
+def _raters_of(ratings: Ratings, items: Sequence[str], most: int) -> Ratings:
+    wanted = set(items)
+    is_wanted = np.array([item in wanted for item in ratings.items], np.bool_)
+    shared = sums_by_row(ratings.offsets, is_wanted[ratings.columns])
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(shared >= bool(items)))
+    return ratings.take(rows[np.argsort(-shared[rows], kind="stable")[:most]])

@@ -1,5 +1,6 @@
-"""Films for one person, from the profiles that their peer holds and nothing else."""
+"""Films for a person or a group, from the profiles that one peer has in view and nothing else."""
 
+from collections.abc import Collection
 from itertools import islice
 
 import numpy as np
@@ -7,64 +8,131 @@ import numpy as np
 from gossipknn.core.neighborhood import Neighborhood
 from gossipknn.data.catalog import Catalog, Film
 from gossipknn.errors import InputError
-from gossipknn.recommend.advice import Advice, Grounds
-from gossipknn.recommend.answers import ANY_FILM, Filter, Recommendation, Source
+from gossipknn.recommend.advice import Advice, ranked
+from gossipknn.recommend.answers import ANY_FILM, Filter, GroupFilm, Recommendation
+from gossipknn.recommend.panel import UNKNOWN, Panel, Places
+from gossipknn.recommend.reasons import grounds_for
+from gossipknn.recommend.scale import MIDDLE, Floats
 
-_CAUSES = 2  # Own films named in a reason.
+_RECENT_EVERY = 3  # In a club's list, one place in so many is for films newer than the background.
 
 
 def recommend(
-    neighborhood: Neighborhood, catalog: Catalog, n: int, only: Filter = ANY_FILM
+    neighborhood: Neighborhood,
+    catalog: Catalog,
+    n: int,
+    only: Filter = ANY_FILM,
+    *,
+    offset: int = 0,
+    variety: bool = False,
 ) -> list[Recommendation]:
-    """The n best films that the person has not rated, or fewer if no more are worth it."""
-    if n < 0:
-        raise InputError(f"n is {n}: it is a number of films, so it cannot be negative")
-    adviser = _Adviser(neighborhood, catalog)
-    ranking = adviser.advice.ranking()
-    admitted = (film for film in ranking if only.admits(adviser.entry(film)))
-    return adviser.explain(list(islice(admitted, min(n, len(ranking)))))
+    """The n best films that are new to the person, or fewer if no more are worth watching.
+
+    `offset` skips so many of the best, and `variety` trades accuracy for less known films.
+    """
+    advice = _advice(Panel(neighborhood), catalog, 0, variety)
+    return explained(
+        advice, catalog, chosen(advice.panel, advice.ranking(), catalog, n, only, offset)
+    )
 
 
 def predict(neighborhood: Neighborhood, catalog: Catalog, item: str) -> Recommendation:
     """What the person would make of one film, whether or not it would be recommended."""
-    adviser = _Adviser(neighborhood, catalog)
-    items = [neighborhood.profiles.items[at] for at in adviser.advice.table.columns.tolist()]
-    if item in items:
-        return adviser.explain([items.index(item)])[0]
-    [usual_rating] = adviser.stars([len(items)])
-    return Recommendation(item, catalog.get(item, Film(item)).title, 0.0, usual_rating, "none")
+    advice = _advice(Panel(neighborhood), catalog, 0, False)
+    films = np.array([advice.panel.film_of(item)])
+    if films[0] != UNKNOWN:
+        return explained(advice, catalog, films)[0]
+    [usual] = _listed(advice.stars(films), 1)
+    return Recommendation(item, _title(catalog, item), 0.0, usual, "none", worth_watching=False)
 
 
-class _Adviser:
-    """Puts names to the numbers of an `Advice`."""
+def for_group(
+    neighborhood: Neighborhood,
+    catalog: Catalog,
+    coming: Collection[str],
+    n: int,
+    only: Filter = ANY_FILM,
+    *,
+    variety: bool = False,
+) -> list[GroupFilm]:
+    """Films that none of these held users has seen and none would dislike, the best first."""
+    panel, users = Panel(neighborhood), neighborhood.profiles.users
+    for user in set(coming) - set(users):
+        raise InputError(f"there is no profile of {user!r} here: choose from those who are known")
+    advices = {user: _advice(panel, catalog, users.index(user), variety) for user in coming}
+    if not advices:
+        return []
+    suits, appeals = np.ones(len(panel.items), np.bool_), []
+    for advice in advices.values():
+        suits &= advice.is_new & advice.is_good
+        if advice.levels is not None:
+            suits &= advice.levels[:-1] >= MIDDLE
+        # Against their own best, so that all have one voice. The root favors what suits everyone.
+        best = advice.scores[advice.is_new].max(initial=1e-12)
+        appeals.append(np.sqrt(advice.scores.clip(0) / best))
+    films = chosen(panel, ranked(np.mean(appeals, axis=0), suits), catalog, n, only, 0)
+    stars = [_listed(advice.stars(films), len(films)) for advice in advices.values()]
+    return [
+        GroupFilm(item, _title(catalog, item), dict(zip(advices, predicted, strict=True)))
+        for item, *predicted in zip((panel.items[film] for film in films), *stars, strict=True)
+    ]
 
-    def __init__(self, neighborhood: Neighborhood, catalog: Catalog) -> None:
-        self.advice = Advice(neighborhood)
-        self._items, self._catalog = neighborhood.profiles.items, catalog
 
-    def item(self, film: int) -> str:
-        return self._items[int(self.advice.table.columns[film])]
+def chosen(
+    panel: Panel, ranking: Places, catalog: Catalog, n: int, only: Filter, offset: int
+) -> Places:
+    """A stretch of the ranked films that pass a filter."""
+    for name, count in ("n", n), ("offset", offset):
+        if count < 0:
+            raise InputError(
+                f"{name} is {count}: it is a number of films, so it cannot be negative"
+            )
+    admits = only.test_for(catalog)
+    admitted = (film for film in ranking if admits(panel.items[film]))
+    return np.fromiter(islice(admitted, min(offset + n, len(ranking))), np.intp)[offset:]
 
-    def entry(self, film: int) -> Film:
-        return self._catalog.get(item := self.item(film)) or Film(item)
 
-    def stars(self, films: list[int]) -> list[float] | list[None]:
-        stars = self.advice.stars(np.array(films, np.intp))
-        return [None] * len(films) if stars is None else stars.tolist()
-
-    def explain(self, films: list[int]) -> list[Recommendation]:
-        grounds = self.advice.grounds(np.array(films, np.intp), _CAUSES)
-        return list(map(self._recommendation, films, self.stars(films), grounds))
-
-    def _recommendation(self, film: int, stars: float | None, grounds: Grounds) -> Recommendation:
-        otherwise: Source = "popular" if grounds.rated_by else "none"
-        return Recommendation(
-            item=self.item(film),
-            title=self.entry(film).title,
-            score=float(self.advice.scores[film]),
-            predicted=stars,
-            source="neighbors" if self.advice.is_personal[film] else otherwise,
+def explained(advice: Advice, catalog: Catalog, films: Places) -> list[Recommendation]:
+    items, stars = advice.panel.items, _listed(advice.stars(films), len(films))
+    return [
+        Recommendation(
+            item=items[film],
+            title=_title(catalog, items[film]),
+            score=float(advice.scores[film]),
+            predicted=predicted,
+            source=grounds.source,
             rated_by=grounds.rated_by,
             liked_by=grounds.liked_by,
-            because=tuple(self.entry(cause).title for cause in grounds.causes),
+            because=tuple(_title(catalog, items[cause]) for cause in grounds.causes),
+            fans=grounds.fans,
+            worth_watching=bool(advice.is_good[film]),
         )
+        for film, predicted, grounds in zip(films, stars, grounds_for(advice, films), strict=True)
+    ]
+
+
+def _advice(panel: Panel, catalog: Catalog, row: int, variety: bool) -> Advice:
+    advice = Advice(panel, row, variety=variety)
+    if panel.has_background:
+        _lift_recent_films(advice, catalog)
+    return advice
+
+
+def _lift_recent_films(advice: Advice, catalog: Catalog) -> None:
+    """The background cannot speak for a film that came out after it, so that gets places kept."""
+    panel, ranking = advice.panel, advice.ranking()
+    years = np.array([(film and film.year) or 0 for film in map(catalog.get, panel.items)])
+    known = len(panel.crowd.items)
+    is_recent = (ranking >= known) & (years[ranking] >= years[:known].max(initial=1))
+    rivals = advice.scores[ranking[~is_recent]][1 :: _RECENT_EVERY - 1]
+    recent = ranking[is_recent][: len(rivals)]
+    just_ahead = np.nextafter(rivals[: len(recent)], np.inf)
+    advice.scores[recent] = np.maximum(advice.scores[recent], just_ahead)
+
+
+def _title(catalog: Catalog, item: str) -> str:
+    return catalog.get(item, Film(item)).title
+
+
+def _listed(stars: Floats | None, count: int) -> list[float] | list[None]:
+    return [None] * count if stars is None else stars.tolist()

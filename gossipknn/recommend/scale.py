@@ -1,41 +1,118 @@
-"""Ratings of any scale as *levels*, from 0 for the worst to 1 for the best."""
+"""Each person's ratings as *levels*: 0 is the worst on their own scale, and 1 the best."""
 
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Mapping
+from itertools import compress
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gossipknn.core.ratings import Ratings
 
-Floats = NDArray[np.float64]
+Floats = NDArray[np.float32]
 
-MIDDLE = 0.5
-LIKED = 0.6  # From 3.5 stars of 5, or 7 of 10.
-ROUNDING = 1e-6  # Ratings are 32-bit, so a level can fall just short of a mark that it is on.
+# Each is a little short, as a rating of 32 bits may be.
+MIDDLE = 0.4999  # 3 stars of 5. Anything less is disliked.
+LIKED = 0.5999  # From 3.5 stars of 5, or 7 of 10.
+LOVED = 0.7499  # From 4 stars of 5.
+
+_TOPS = (5, 10, 100, 1_000)  # Where scales usually end.
+_TELLING = 10  # With this many ratings, not all alike, a profile shows its own scale.
+_QUORUM = 20  # With this many such profiles, a sample shows what scale is usual.
 
 
-@dataclass(frozen=True, slots=True)
-class Scale:
+class Scale(NamedTuple):
     low: float
     high: float
 
+
+class Scales(NamedTuple):
+    """One entry for each profile."""
+
+    low: Floats
+    high: Floats
+    limit: Floats  # A rating of a greater size is a slip, such as 45 for 4.5.
+    is_shown: NDArray[np.bool_]  # False if the profile is too short or too even to tell.
+
     @classmethod
-    def of(cls, ratings: Ratings) -> Self:
-        """The scale that some people seem to rate on."""
-        starts = ratings.offsets[:-1][ratings.lengths > 0]
-        if not len(starts):
-            return cls(0, 1)
-        # Not the very extremes: one peer that rates up to 100 would make every film look disliked.
-        odd_ones = len(starts) // 20
-        low = float(np.sort(np.minimum.reduceat(ratings.values, starts))[odd_ones])
-        high = float(np.sort(np.maximum.reduceat(ratings.values, starts))[-1 - odd_ones])
-        # Among people who gave only 4 and 5 stars, 4 is still not the worst.
-        low = min(low, high / 5)
-        return cls(low if low < high else high - 1, high)
+    def of(cls, ratings: Ratings, usual: Scale | None = None) -> Self:
+        """A profile that does not show its scale is taken to use the usual one, if it fits."""
+        lengths, limit = ratings.lengths, _limits(ratings, usual)
+        is_slip = np.abs(ratings.values) > np.repeat(limit, lengths)
+        values = np.where(is_slip, np.nan, ratings.values)
+        least, most = (_by_row(end, ratings.offsets, values) for end in (np.fmin, np.fmax))
+        size, is_shown = np.maximum(most, -least), (lengths >= _TELLING) & (least < most)
+        is_signed = sums_by_row(ratings.offsets, values < 0) > lengths // 10
 
-    def levels(self, values: NDArray[Any]) -> Floats:
-        return np.clip((values.astype(np.float64) - self.low) / (self.high - self.low), 0, 1)
+        # One star is the worst of five, but the best of thumbs and of fractions.
+        is_fraction = (size <= 1) & (is_shown | (least < 0.5) | (most % 0.5 > 0)) & (lengths > 0)
+        guessed = np.select([size <= 5, size <= 10], [5, 10], size)
+        shown = np.where(is_signed, size, np.maximum(size, 3))  # Nobody's praise is 2 stars.
+        high = np.where(is_fraction, 1, np.where(is_shown, shown, guessed))
+        # Not their lowest rating: for someone who gave only 4 and 5 stars, 4 is still good.
+        low = np.where(is_signed, -high, high / 5)
+        if usual:
+            is_usual = ~is_shown & (size <= 1.25 * usual.high)
+            low, high = np.where(is_usual, usual.low, low), np.where(is_usual, usual.high, high)
+        return cls(low.astype(np.float32), high.astype(np.float32), limit, is_shown)
 
-    def stars(self, levels: Floats) -> Floats:
-        return self.low + np.clip(levels, 0, 1) * (self.high - self.low)
+    def usual(self) -> Scale | None:
+        if np.count_nonzero(self.is_shown) < _QUORUM:
+            return None
+        return Scale(*(float(np.median(end[self.is_shown])) for end in (self.low, self.high)))
+
+    def levels(self, ratings: Ratings) -> Floats:
+        """Counts have no scale: any use is a like, and a person's most used item is their best."""
+        lengths, values = ratings.lengths, ratings.values
+        if not ratings.has_stars:
+            most = np.repeat(_by_row(np.maximum, ratings.offsets, values), lengths)
+            shares = np.divide(values, most, out=np.zeros_like(values), where=values > 0)
+            return np.where(values > 0, 0.6 + 0.4 * np.sqrt(shares), 0).astype(np.float32)
+        low, width = np.repeat(self.low, lengths), np.repeat(self.high - self.low, lengths)
+        levels: Floats = ((values - low) / width).clip(0, 1)
+        if (is_slip := self.slips(ratings)).any():  # What was meant is unknown, so their mean.
+            sums = sums_by_row(ratings.offsets, levels * ~is_slip)
+            means = sums / sums_by_row(ratings.offsets, ~is_slip).clip(1)
+            levels[is_slip] = np.repeat(means, lengths)[is_slip]
+        return levels
+
+    def slips(self, ratings: Ratings) -> NDArray[np.bool_]:
+        return np.abs(ratings.values) > np.repeat(self.limit, ratings.lengths)
+
+    def stars(self, row: int, levels: Floats) -> Floats:
+        stars: Floats = self.low[row] + levels.clip(0, 1) * (self.high[row] - self.low[row])
+        return stars
+
+
+def levels_of(profile: Mapping[str, float]) -> dict[str, float]:
+    ratings = Ratings.from_profiles({"": profile})
+    return dict(zip(ratings.items, Scales.of(ratings).levels(ratings).tolist(), strict=True))
+
+
+def off_scale(profile: Mapping[str, float]) -> list[str]:
+    """The items whose rating is too large for the scale of the person's other ratings."""
+    ratings = Ratings.from_profiles({"": profile})
+    return list(compress(ratings.items, Scales.of(ratings).slips(ratings)))
+
+
+def _limits(ratings: Ratings, usual: Scale | None) -> Floats:
+    """The lowest top that nine ratings in ten keep to, or twice one that two in three keep to."""
+    lengths, sizes = ratings.lengths, np.abs(ratings.values)
+    limits = np.full(len(lengths), np.inf, np.float32)
+    for top in _TOPS:
+        if (limits > top).any():
+            above = sums_by_row(ratings.offsets, sizes > top)
+            fits = [above <= lengths // 10, above <= (lengths + 1) // 3]
+            limits = np.minimum(limits, np.select(fits, [top, 2 * top], np.inf), dtype=np.float32)
+    return limits.clip(usual.high if usual else 0)
+
+
+def sums_by_row(offsets: NDArray[Any], values: NDArray[Any]) -> Floats:
+    return _by_row(np.add, offsets, values)
+
+
+def _by_row(operation: np.ufunc, offsets: NDArray[Any], values: NDArray[Any]) -> Floats:
+    """0 for a profile with no ratings."""
+    results, is_filled = np.zeros(len(offsets) - 1, np.float32), offsets[1:] > offsets[:-1]
+    results[is_filled] = operation.reduceat(values, offsets[:-1][is_filled])
+    return results

@@ -1,22 +1,37 @@
 """Asking a running network, from Python."""
 
 import secrets
-from collections.abc import Callable
-from typing import Self
+from collections.abc import AsyncIterator, Callable, Collection
+from typing import Any, Self, TypedDict, Unpack
 
 from gossipknn.core.addresses import JOIN_CHANNEL, address_of, host_in, is_host_name, name_in
 from gossipknn.errors import InputError, NetworkError, UnknownPeer
-from gossipknn.recommend.answers import Recommendation
+from gossipknn.recommend.answers import Recommendation, several
 from gossipknn.transport import questions
 from gossipknn.transport.access import Access
 from gossipknn.transport.calling import Answer, Caller
 from gossipknn.transport.connection import Connection
-from gossipknn.transport.questions import HostStatus, Neighbor, Question
+from gossipknn.transport.questions import FilmPage, HostStatus, Neighbor, Question
 
 ANSWER_WAIT_S = 3.0
+PAGE_WAIT_S = 30.0
 LOCATE_WAIT_S = 2.0
 STATUS_LULL_S = 0.4
 MAX_REMEMBERED_PEERS = 1_000_000
+
+Texts = str | Collection[str]
+
+
+class Choices(TypedDict, total=False):
+    """What any request for films may say. Each is as in `recommend.answers.Wishes`."""
+
+    offset: int
+    genre: Texts | None
+    min_year: int | None
+    max_year: int | None
+    exclude: Texts
+    variety: bool
+    by_title: bool
 
 
 class Client:
@@ -42,21 +57,43 @@ class Client:
         await self.connection.__aexit__()
 
     async def recommend(
-        self,
-        peer: str,
-        n: int = 10,
-        *,
-        genre: str | None = None,
-        min_year: int | None = None,
-        max_year: int | None = None,
+        self, peer: str, n: int = 10, **choices: Unpack[Choices]
     ) -> list[Recommendation]:
         def question(name: str) -> Question:
-            return questions.Recommend(name, n, genre, min_year, max_year)
+            return questions.Recommend(name, **_wishes(n, choices))
 
         return await self._ask_peer(peer, question, list[Recommendation])
 
+    async def for_visitor(
+        self, liked: Texts, n: int = 10, *, disliked: Texts = (), **choices: Unpack[Choices]
+    ) -> list[Recommendation]:
+        """Films for someone with no peer, from the ids or titles of a few. Nothing is stored."""
+        question = questions.Visitor(several(liked), several(disliked), **_wishes(n, choices))
+        return await self._ask_any_host(question)
+
+    async def similar(
+        self, film: str, n: int = 10, **choices: Unpack[Choices]
+    ) -> list[Recommendation]:
+        """Films like one, given by its id or its title."""
+        return await self._ask_any_host(questions.Similar(film, **_wishes(n, choices)))
+
+    async def recommend_all(
+        self, n: int = 10, **choices: Unpack[Choices]
+    ) -> AsyncIterator[tuple[str, list[Recommendation]]]:
+        """Each peer's name and films, host after host."""
+        if not (hosts := await self.hosts()):
+            raise self._no_host()
+        for status in hosts:
+            start: int | None = 0
+            while start is not None:
+                question = questions.Everybody(start, **_wishes(n, choices))
+                page = await self._ask_host(status.host, question, FilmPage, PAGE_WAIT_S)
+                for entry in page.films.items():
+                    yield entry
+                start = page.next
+
     async def predict(self, peer: str, film: str) -> Recommendation:
-        """What the peer makes of one film, given by its id or its title."""
+        """What the peer makes of one film, given by its title or else its id."""
         return await self._ask_peer(
             peer, lambda name: questions.Predict(name, film), Recommendation
         )
@@ -120,6 +157,27 @@ class Client:
         self._addresses[peer] = address
         return answer
 
+    async def _ask_any_host(self, question: Question) -> list[Recommendation]:
+        self._require_connection()
+        if not (status := await self.any_host(LOCATE_WAIT_S)):
+            raise self._no_host()
+        return await self._ask_host(status.host, question, list[Recommendation], ANSWER_WAIT_S)
+
+    async def _ask_host(
+        self, host: str, question: Question, kind: type[Answer], wait_s: float
+    ) -> Answer:
+        if (answer := await self.caller.call(host, question, kind, wait_s)) is None:
+            raise NetworkError(f"the host {host} does not answer")
+        return answer
+
+    def _no_host(self) -> NetworkError:
+        return NetworkError(f"no host of the network {self.access.network!r} answers")
+
     def _require_connection(self) -> None:
         if not self.connection.is_up.is_set():
             raise NetworkError(self.connection.problem)
+
+
+def _wishes(n: int, choices: Choices) -> dict[str, Any]:
+    genres, exclude = several(choices.get("genre")), several(choices.get("exclude"))
+    return {"n": n, **choices, "genre": genres, "exclude": exclude}

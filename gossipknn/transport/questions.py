@@ -4,12 +4,12 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from gossipknn.core.limits import MAX_K, MAX_NAME_LENGTH, MAX_RATING
+from gossipknn.core.limits import MAX_K, MAX_RATING
+from gossipknn.recommend.answers import Name, Recommendation, Wishes
 
-MAX_RECOMMENDATIONS = 1_000
+MAX_VISITORS_FILMS = 200
 MAX_NAMES = 400  # In one question, so that it and its answer fit in a packet.
 
-Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
 Names = Annotated[list[Name], Meta(max_length=MAX_NAMES)]
 
 
@@ -30,17 +30,13 @@ class Locate(Question, frozen=True):
     peer: Name
 
 
-class Recommend(Question, frozen=True):
+class Recommend(Question, Wishes, frozen=True):
     peer: Name
-    n: Annotated[int, Meta(ge=1, le=MAX_RECOMMENDATIONS)] = 10
-    genre: Name | None = None
-    min_year: int | None = None
-    max_year: int | None = None
 
 
 class Predict(Question, frozen=True):
     peer: Name
-    film: Name  # An id or a title.
+    film: Name  # A title, or else an id.
 
 
 class Neighbors(Question, frozen=True):
@@ -52,6 +48,18 @@ class Neighbor(Struct, frozen=True):
     host: str | None  # None in an answer from a file.
     similarity: float
     shared: int  # Items that both have rated.
+
+
+# For someone with no peer. Any host can answer. A film is an id, or else a title.
+
+
+class Visitor(Question, Wishes, frozen=True):
+    liked: Annotated[tuple[Name, ...], Meta(max_length=MAX_VISITORS_FILMS)] = ()
+    disliked: Annotated[tuple[Name, ...], Meta(max_length=MAX_VISITORS_FILMS)] = ()
+
+
+class Similar(Question, Wishes, frozen=True):
+    film: Name
 
 
 # About a host.
@@ -95,6 +103,15 @@ class Page(Struct, frozen=True):
     listings: list[Listing]
     next: int | None  # Where the next page starts, if there is one.
     instance: str  # Changes when the host restarts, and then its pages no longer fit together.
+
+
+class Everybody(Question, Wishes, frozen=True):
+    start: Annotated[int, Meta(ge=0, lt=2**31)] = 0
+
+
+class FilmPage(Struct, frozen=True):
+    films: dict[str, list[Recommendation]]  # By the peer's name.
+    next: int | None  # Where the next page starts, if there is one.
 
 
 class Sample(Question, frozen=True):

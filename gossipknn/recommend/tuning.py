@@ -1,0 +1,77 @@
+"""How cautious to be, which a host learns by hiding some ratings of its sample from itself."""
+
+from functools import cache, partial
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from gossipknn.core.ratings import offsets_of
+from gossipknn.recommend.blend import Blend, Caution, Matrix
+from gossipknn.recommend.scale import LOVED, Floats
+
+# Dense ratings bear out the first ones, and sparse ratings only the last.
+CAUTIONS = (
+    Caution(2, 0.3, 0),
+    Caution(4, 0.3, 0),
+    Caution(7, 0.25, 0),
+    Caution(12, 0.2, 0),
+    Caution(24, 0.1, 0),
+    Caution(24, 0.1, 0.1),
+    Caution(24, 0.1, 0.3),
+)
+BOLD = Caution(4, 0.35, 0)  # For films like a film, where what is popular is beside the point.
+UNTESTED = CAUTIONS[1]  # For a sample that is too small to choose by.
+# Accuracy alone would fill the lists with what everyone has heard of. So where the most rated films
+# take over this share of the places, the excess is taken off the accuracy, up to a tenth.
+FAMOUS, _FAIR_SHARE, _GREATEST_CHARGE = 100, 0.7, 0.1
+_HIDDEN_SHARE = 0.2
+_FEWEST_PUPILS, _MOST_PUPILS = 100, 1_500  # Fewer would choose by luck.
+_PUPILS_RATINGS = 60_000  # Long profiles tell more each, so fewer of them are tested.
+_AT_ONCE = 32
+_LIST, _DEPTH = 10, 30  # Places that are shown, and that earn a mark: ten would leave more to luck.
+
+
+def choose_caution(levels: Matrix) -> Caution:
+    rng = np.random.default_rng(0)
+    is_hidden = rng.random(levels.nnz) < _HIDDEN_SHARE
+    known, sought = _where(levels, ~is_hidden), _where(levels, is_hidden & (levels.data >= LOVED))
+    lengths = np.diff(known.indptr)
+    pupils = rng.permutation(np.flatnonzero(np.diff(sought.indptr) * lengths))[:_MOST_PUPILS]
+    if len(pupils) < _FEWEST_PUPILS or levels.shape[1] < _DEPTH:
+        return UNTESTED
+    pupils = pupils[: max(np.sum(lengths[pupils].cumsum() <= _PUPILS_RATINGS), _FEWEST_PUPILS)]
+    blend, loved = Blend(known), loved_shares(known)
+    famous = np.argsort(-blend.raters, kind="stable")[:FAMOUS]
+    accuracy, famous_places = np.zeros((2, len(CAUTIONS)))
+    for start in range(0, len(pupils), _AT_ONCE):
+        rows = pupils[start : start + _AT_ONCE].tolist()
+        wants, rated, answers = known[rows].T.toarray("C"), known[rows].tocoo().coords, sought[rows]
+        weights = cache(partial(blend.weights, wants, rows))
+        for at, caution in enumerate(CAUTIONS):
+            scores = blend.scores(weights(caution.penalty), loved, caution).T.copy()
+            scores[rated] = -np.inf
+            best = np.sort(np.partition(scores, -_DEPTH)[:, -_DEPTH:])
+            accuracy[at] += _sum_of_ndcg(scores, best, answers)
+            famous_places[at] += np.sum(scores[:, famous] > best[:, [-_LIST - 1]])
+    excess = famous_places / (_LIST * len(pupils)) - _FAIR_SHARE
+    return CAUTIONS[np.argmax(accuracy * (1 - excess.clip(0, _GREATEST_CHARGE)))]
+
+
+def loved_shares(levels: Matrix) -> Floats:
+    lovers = np.bincount(levels.indices, levels.data >= LOVED, levels.shape[1])
+    return np.asarray(lovers / max(levels.shape[0], 1), np.float32)
+
+
+def _sum_of_ndcg(scores: Floats, best: Floats, sought: Matrix) -> float:
+    """Each has a row for a person. `best` has their highest scores, in rising order."""
+    discounts, total = 1 / np.log2(np.arange(_DEPTH) + 2), 0.0
+    for row, films in enumerate(np.split(sought.indices, sought.indptr[1:-1])):
+        places = _DEPTH - np.searchsorted(best[row], scores[row, films])
+        total += discounts[places[places < _DEPTH] - 1].sum() / discounts[: len(films)].sum()
+    return total
+
+
+def _where(levels: Matrix, kept: NDArray[np.bool_]) -> Matrix:
+    offsets = offsets_of(kept)[levels.indptr].astype(levels.indices.dtype)
+    return csr_array((levels.data[kept], levels.indices[kept], offsets), levels.shape)
