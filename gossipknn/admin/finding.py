@@ -131,6 +131,29 @@ class Finder:
         self._homes.pop(peer, None)
         raise UnknownPeer(f"no host that answers has a peer named {peer!r}")
 
+    def hosts_now(self) -> list[str]:
+        if problem := self.problem:
+            raise NetworkError(problem)
+        return sorted(self._lines)
+
+    async def ask_any(self, subject: object, question: Question, kind: type[Answer]) -> Answer:
+        """Hosts answer a little differently, so one subject goes to one host, page after page.
+
+        Subjects are spread over the hosts with many peers, which have the most to go by.
+        """
+        peers = {
+            host: status.peers for host in self.hosts_now() if (status := self.hosts.get(host))
+        }
+        many = max(peers.values(), default=0) / 2
+        hosts = sorted(peers, key=lambda host: (peers[host] < many, hash((subject, host))))
+        failure = NetworkError("no host answers")
+        for line in [self._lines[host] for host in hosts[:2]]:
+            try:
+                return await line.ask(question, kind)
+            except NetworkError as error:
+                failure = error
+        raise failure
+
     async def _search(self, peer: str) -> list[Place]:
         asked = {line.version_of(peer): line for line in self._lines.values()}
         places: list[Place] = []

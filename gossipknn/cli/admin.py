@@ -157,7 +157,9 @@ def gateway(
             token = small_text_in(token_file).strip()
         access, address = reaching.access_from(brokers, network), Address.parse(listen)
         async with gateway(access, address, token, cache) as url:
-            logging.getLogger(__name__).info("serving at %s/peers/NAME/recommendations", url)
+            logging.getLogger(__name__).info(
+                "serving at %s, as %s/openapi.yaml describes", url, url
+            )
             await asyncio.Event().wait()
 
     with logs.logged(log_format, log_level):

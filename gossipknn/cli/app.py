@@ -15,7 +15,7 @@ from gossipknn.cli.launch import launch
 from gossipknn.cli.node import node
 from gossipknn.cli.output import notice
 from gossipknn.cli.personal import leave
-from gossipknn.cli.queries import neighbors, predict, recommend
+from gossipknn.cli.queries import neighbors, predict, recommend, similar
 from gossipknn.cli.simulate import simulate_command
 from gossipknn.errors import InputError, NetworkError
 
@@ -23,7 +23,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 for command in (
     *(demo, simulate_command, evaluate_command, build, launch),
     *(broker, invite, revoke, node, leave),
-    *(recommend, predict, neighbors),
+    *(recommend, similar, predict, neighbors),
     *(status, export, gateway, apply),
 ):
     kind = Configurable if command in (node, leave, status, export, gateway) else Command
