@@ -59,7 +59,7 @@ class Event:
         amount: For noise, the share of a profile's ratings that are decoys: half unless given.
     """
 
-    fault: Fault
+    fault: Fault | str
     share: float = 1.0
     at: int = 1
     rounds: int | None = None
