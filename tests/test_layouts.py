@@ -211,6 +211,29 @@ def test_counts_are_told_by_name_and_said_aloud():
     assert "columns='values=stars'" in dataset.notices[0]
 
 
+@pytest.mark.parametrize("count", ['"1,200"', "1.200", "1\xa0200", "1200.0"])
+def test_counts_in_thousands(read, count):
+    assert profiles_of(read(f"user,song,plays\nann,a,7\nbob,a,{count}\n"))["bob"] == {"a": 1_200}
+
+
+def test_a_name_typed_in_two_ways_is_two_users_and_a_notice(read):
+    dataset = read("user,item\nAnn,a\nann,b\n")
+    assert dataset.ratings.users == ["Ann", "ann"]
+    assert "'Ann' and 'ann' are two users" in dataset.notices[0]
+
+
+def test_a_grid_of_ones_and_zeros_says_who_has_seen_what():
+    dataset = load(pl.DataFrame({"user": ["ann", "bob"], "Heat": [True, False], "Up": [1, 1]}))
+    assert profiles_of(dataset) == {"ann": {"Heat": 1, "Up": 1}, "bob": {"Up": 1}}
+    assert not dataset.ratings.has_stars
+
+
+def test_a_grid_that_is_mostly_zeros_has_them_for_gaps(read):
+    dataset = read("user,a,b,c\nann,4,0,0\nbob,0,0.0,2\n")
+    assert (profiles_of(dataset), dataset.ratings.seen) == ({"ann": {"a": 4}, "bob": {"c": 2}}, {})
+    assert "0 is taken for an empty cell" in dataset.notices[0]
+
+
 def test_one_rating_off_the_scale_is_named_with_its_line(read):
     (notice,) = read("user,item,rating\nann,a,4\n\nann,b,45\nbob,a,3.5\nbob,b,2\n").notices
     assert "line 4: 'ann' gives 45, which is off the scale" in notice

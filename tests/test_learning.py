@@ -36,6 +36,7 @@ DENSE_AND_SPARSE = pytest.mark.parametrize("form", [np.asarray, sparse.csr_array
         NeighborTransformer(mode="connectivity", metric="manhattan"),
         NeighborClassifier(),
         NeighborClassifier("auto", weights="balanced"),
+        NeighborClassifier(n_neighbors=3, weights="distance", metric="minkowski"),
         Condenser(),
     ]
 )
@@ -128,12 +129,23 @@ def test_a_balanced_vote_counts_the_inverse_of_its_class_size():
     np.testing.assert_allclose(balanced.predict_proba([[0]]), [[0.25, 0.75]])
 
 
-def test_the_validation_curve_is_leave_one_out():
+@pytest.mark.parametrize("p", [1, 2])
+def test_scikit_learns_own_arguments_give_its_votes(p):
+    options = {"n_neighbors": 7, "weights": "distance", "metric": "minkowski", "p": p}
+    ours, theirs = (
+        kind(**options).fit(X[SEEN], Y[SEEN]).predict_proba(X)
+        for kind in (NeighborClassifier, KNeighborsClassifier)
+    )
+    np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
+@pytest.mark.parametrize("weights", ["uniform", "distance"])
+def test_the_validation_curve_is_leave_one_out(weights):
     rows, labels = X[:60], Y[:60]
-    chosen = NeighborClassifier("auto", max_k=6).fit(rows, labels)
+    chosen = NeighborClassifier("auto", weights=weights, max_k=6).fit(rows, labels)
     slowly = [
-        cross_val_score(KNeighborsClassifier(k), rows, labels, cv=LeaveOneOut()).mean()
-        for k in range(1, 7)
+        cross_val_score(model, rows, labels, cv=LeaveOneOut()).mean()
+        for model in (KNeighborsClassifier(k, weights=weights) for k in range(1, 7))
     ]
     np.testing.assert_allclose(chosen.validation_curve_, slowly)
     assert chosen.k_ == np.argmax(slowly) + 1
@@ -160,6 +172,7 @@ def test_empty_rows_still_have_neighbors(metric, form):
     graph = NeighborTransformer(n_neighbors=3, metric=metric).fit_transform(rows)
     assert np.array_equal(np.sort(graph.indices.reshape(4, 4)), [range(4)] * 4)
     assert np.isfinite(graph.data).all()
+    np.testing.assert_allclose(graph.diagonal(), 0, atol=1e-6)
 
 
 @DENSE_AND_SPARSE
@@ -207,10 +220,12 @@ def test_a_pipeline_with_a_condenser_holds_only_the_prototypes():
         (NeighborClassifier(2.5), "k is 2.5"),
         (NeighborClassifier("best"), "k is 'best'"),
         (NeighborClassifier("auto", max_k=0), "max_k is 0"),
-        (NeighborClassifier(weights="distance"), "'uniform' or 'balanced'"),
+        (NeighborClassifier(weights="rank"), "'distance' or 'balanced'"),
+        (NeighborClassifier(n_neighbors=0), "n_neighbors is 0"),
+        (NeighborClassifier(metric="minkowski", p=3), "p is 3: it must be 1 or 2"),
         (NeighborTransformer(n_neighbors=None), "n_neighbors is None"),
         (NeighborTransformer(mode="similarity"), "'distance' or 'connectivity'"),
-        (Condenser(metric="minkowski"), "one of cosine, centered"),
+        (Condenser(metric="hamming"), "one of cosine, centered"),
     ],
 )
 def test_bad_parameters_are_refused_with_the_choices(estimator, message):

@@ -9,11 +9,14 @@ import polars as pl
 from gossipknn.core.limits import MAX_NAME_LENGTH, MAX_RATING
 from gossipknn.data.frame import OVERFLOW, Table
 from gossipknn.data.layout import number_in
+from gossipknn.data.titles import letters_of
 from gossipknn.errors import InputError
 
 ROW = "row"  # Of the table, from 0, in rows from which some were dropped.
 TOO_LONG = "it has too many fields"
 _LISTED_ROWS = 10
+_IN_THOUSANDS = r"^\s*[1-9]\d{0,2}([.,'\s]\d{3})+\s*$"  # Nobody plays a song 1.200 times.
+_TYPED_IDS = 10_000  # Any more were not typed by hand.
 
 
 class Cleaned(NamedTuple):
@@ -32,6 +35,10 @@ def typed_rows(table: Table) -> pl.DataFrame:
         columns[role] = ids_in(columns[role])
     if "year" in columns:
         columns["item"] = with_years(columns["item"], ids_in(columns.pop("year")))
+    if table.holds_whole_counts and columns["rating"].dtype == pl.String:
+        is_grouped = columns["rating"].str.contains(_IN_THOUSANDS).fill_null(False)
+        digits = columns["rating"].str.replace_all(r"\D", "")
+        columns["rating"] = digits.zip_with(is_grouped, columns["rating"])
     if "rating" in columns:
         columns["rating"] = numbers_in(columns["rating"])
     if table.first_line is not None and OVERFLOW in table.frame:
@@ -139,6 +146,16 @@ def in_one_spelling(titles: pl.Series) -> pl.Series:
         .with_columns(pl.col("shown").first().over(same))
     )
     return titles.replace_strict(spellings["written"], spellings["shown"])
+
+
+def lookalikes_in(role: str, ids: list[str]) -> list[str]:
+    """A notice if ids seem to be one name typed in two ways. They are still not the same id."""
+    first_alike: dict[str, str] = {}
+    for name in ids if len(ids) <= _TYPED_IDS else ():
+        letters = letters_of(name)
+        if letters.isalpha() and (other := first_alike.setdefault(letters, name)) != name:
+            return [f"{other[:40]!a} and {name[:40]!a} are two {role}s: if not, spell them alike"]
+    return []
 
 
 def _as_written(table: Table, rows: pl.Series) -> pl.Series:

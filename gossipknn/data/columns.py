@@ -26,9 +26,18 @@ STAR_NAMES = [
     *("yourrating", "yourated", "myrating", "rating", "ratings", "userrating", "bookrating"),
     *("rating10", "stars", "score", "overall"),
 ]
+WHOLE_COUNT_NAMES = [
+    *("plays", "playcount", "listens", "listencount", "scrobbles", "count", "counts"),
+    *("clicks", "views", "purchases"),
+]
 COUNT_NAMES = [
-    *("plays", "playcount", "listens", "listencount", "scrobbles", "count", "counts", "weight"),
-    *("hours", "hoursplayed", "minutes", "playtime", "clicks", "views", "purchases", "quantity"),
+    *WHOLE_COUNT_NAMES,
+    "weight",
+    "hours",
+    "hoursplayed",
+    "minutes",
+    "playtime",
+    "quantity",
 ]
 NAMES = {
     "user": [*_with_ids("user customer reviewer member person peer viewer rater"), "uid"],

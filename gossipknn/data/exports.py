@@ -12,9 +12,9 @@ from gossipknn.data.columns import ITEM_ID_NAMES, NAMES, STAR_NAMES, TITLE_NAMES
 from gossipknn.data.files import File, packed_size, text_of
 from gossipknn.data.formats import Format, bytes_of, content_in
 from gossipknn.data.layout import Layout, find_header, first_line_of, number_in, plain, rows_of
-from gossipknn.data.scale import top_of_scale
 from gossipknn.data.title_files import imdb_number
 from gossipknn.data.titles import normalized, split_year
+from gossipknn.data.values import top_of_scale
 from gossipknn.errors import InputError
 
 MAX_EXPORT_BYTES = 50_000_000  # 100,000 IMDb rows take about 25 MB.
@@ -197,7 +197,10 @@ def _trakt_table(text: str) -> str:
         for entry in json.loads(text):
             kind = entry.get("type", "movie")
             rated = entry[kind]
-            ids, title = rated.get("ids", {}), rated.get("title") or entry["show"]["title"]
+            ids, title = (
+                rated.get("ids", {}),
+                rated.get("title") or entry.get("show", {}).get("title"),
+            )
             key = ids.get("trakt") and f"trakt:{kind}:{ids['trakt']}"
             facts = title, rated.get("year"), ids.get("imdb")
             table.writerow([key, kind, *facts, entry["rating"], entry.get("rated_at")])

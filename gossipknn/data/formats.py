@@ -88,7 +88,7 @@ def _gunzipped(source: Path | bytes, packed: int, most_bytes: int) -> bytes:
 
 
 def _workbook(source: bytes, packed: int) -> Content:
-    """Its first sheet as CSV, in which a line is a row."""
+    """Its largest sheet as CSV, in which a line is a row."""
     import fastexcel  # With polars, slow to import.
 
     try:
@@ -106,12 +106,15 @@ def _workbook(source: bytes, packed: int) -> Content:
             for name in book.sheet_names
         )
         filled = [sheet for sheet in sheets if sheet.height and sheet.visible == "visible"]
-        text = filled[0].to_polars().write_csv(include_header=False) if filled else ""
+        largest = max(filled, key=lambda sheet: sheet.height * sheet.width, default=None)
+        text = largest.to_polars().write_csv(include_header=False) if largest else ""
     except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"it is a damaged workbook ({cause}): save it again") from error
-    left = [f"read only the first of its {len(filled)} sheets, {one.name!r}" for one in filled[:1]]
-    return Content(Format.TEXT, text.encode(), True, tuple(left) if filled[1:] else ())
+    if largest and filled[1:]:
+        notice = f"read only the largest of its {len(filled)} sheets, {largest.name!r}"
+        return Content(Format.TEXT, text.encode(), True, (notice,))
+    return Content(Format.TEXT, text.encode(), True)
 
 
 def _check_cells(archive: zipfile.ZipFile, packed: int) -> None:

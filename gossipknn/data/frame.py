@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from gossipknn.core.ratings import Ratings
-from gossipknn.data.columns import TITLE_NAMES, Reading, Roles
+from gossipknn.data.columns import TITLE_NAMES, WHOLE_COUNT_NAMES, Reading, Roles
 from gossipknn.data.layout import Layout, plain
 
 OVERFLOW = "overflow"  # A text table's column for whatever a row holds past the last field.
@@ -41,6 +41,10 @@ class Table:
         return plain(self.names.get("item", "")) in TITLE_NAMES and (
             self.column("item").dtype == pl.String
         )
+
+    @property
+    def holds_whole_counts(self) -> bool:
+        return plain(self.names.get("rating", "")) in WHOLE_COUNT_NAMES
 
     def column(self, role: str) -> pl.Series:
         return self.frame.to_series(self.roles[role])

@@ -15,9 +15,8 @@ from gossipknn.data.dataset import Dataset
 from gossipknn.data.frame import Table
 from gossipknn.data.grouping import Ids, group, numbered
 from gossipknn.data.layout import are_dates, plain
-from gossipknn.data.scale import top_of_scale
 from gossipknn.data.times import NO_TIME, timestamps_of
-from gossipknn.data.values import Meaning, Tally, meaning_of, tally_of
+from gossipknn.data.values import Meaning, Tally, meaning_of, tally_of, top_of_scale
 from gossipknn.errors import InputError
 
 _ONE_PERSON = (
@@ -37,6 +36,9 @@ def dataset_of(table: Table, keep_times: bool = False) -> Dataset:
             rows = rows.with_columns(item=cleaning.in_one_spelling(rows["item"]))
         users, items = _numbered(rows)
         notices += skipped
+    notices += cleaning.lookalikes_in("user", users.names) + cleaning.lookalikes_in(
+        "item", items.names
+    )
     doubt = _doubt_of_users(table, users.names, items.names, len(rows))
 
     tally = tally_of(rows["rating"]) if "rating" in rows else Counter()

@@ -155,8 +155,8 @@ def _read_text(source: Path | bytes, reading: Reading) -> Table:
     roles = choose_roles(layout.header, layout.width, reading)
     if layout.header is None and not reading.columns and are_times(_column(rows, 2)):
         roles = dict(zip(("user", "item", "time", "rating"), roles.values(), strict=False))
-    frame = _parse(source, layout, _types(rows, roles, survey))
-    return Table(frame, roles, reading, _names(layout.header, roles), first_line, layout)
+    table = Table(pl.DataFrame(), roles, reading, _names(layout.header, roles), first_line, layout)
+    return replace(table, frame=_parse(source, layout, _types(rows, table, survey)))
 
 
 def _layout_of(text: str, reading: Reading) -> Layout:
@@ -236,9 +236,12 @@ def _survey_block(codes: NDArray[np.uint8]) -> tuple[bool, bool]:
     return is_ascii, is_padded
 
 
-def _types(rows: list[list[str]], roles: Roles, survey: _Survey) -> dict[int, DataTypeClass]:
+def _types(rows: list[list[str]], table: Table, survey: _Survey) -> dict[int, DataTypeClass]:
     """The columns to try as numbers, which are far quicker to read than text."""
+    roles = table.roles
     types = {roles[role]: type_ for role, type_ in _NUMBER_TYPES.items() if role in roles}
+    if table.holds_whole_counts:
+        types[roles["rating"]] = pl.Int64
     first = dict(enumerate(rows[0] if rows else []))
     for position in (roles["user"], roles["item"]):
         if first.get(position, "").isdecimal() and not survey.has_padded_numbers:

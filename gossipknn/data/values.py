@@ -1,18 +1,21 @@
 """What the numbers in a rating column mean: stars or counts, and which one is no rating."""
 
 from collections import Counter
+from collections.abc import Callable
 from itertools import pairwise
-from typing import NamedTuple
-
-import polars as pl
+from typing import TYPE_CHECKING, NamedTuple
 
 from gossipknn.data.columns import COUNT_NAMES, Reading
 from gossipknn.data.layout import number_in, plain
+
+if TYPE_CHECKING:  # Exports are read without it.
+    import polars as pl
 
 # How many values there are in "all", how many are "negative", "minus one", "zero" and "one", and
 # how many are above each of the steps. Those of a table's parts add up to the whole one.
 Tally = Counter[str | float]
 
+_TOPS = (5, 10, 100)
 _STEPS = (0, 1, 2, 5, 10, 20, 50, 100, 200)
 
 
@@ -21,7 +24,7 @@ class Meaning(NamedTuple):
     unrated: float | None = None  # The value that stands for "seen but not rated".
 
 
-def tally_of(values: pl.Series) -> Tally:
+def tally_of(values: "pl.Series") -> Tally:
     tally: Tally = Counter({"all": len(values)})
     for step in _STEPS:
         tally[step] = int((values > step).sum())
@@ -45,6 +48,19 @@ def meaning_of(name: str | None, tally: Tally, reading: Reading) -> Meaning:
     if reading.unrated:
         return Meaning(has_stars, number_in(reading.unrated))
     return Meaning(has_stars, _unrated(tally, has_stars))
+
+
+def top_of_scale(total: int, count_above: Callable[[float], int]) -> int | None:
+    """The lowest usual top that all of the ratings but a few strays stay under.
+
+    A 45 among a handful of half stars is a stray. A 7 is one only among very many, as the others
+    may be out of 10 too.
+    """
+    for top in _TOPS:
+        above = count_above(top)
+        if above <= total // 100 or (above <= (total + 6) // 10 and above == count_above(2 * top)):
+            return top
+    return None
 
 
 def _unrated(tally: Tally, has_stars: bool) -> float | None:

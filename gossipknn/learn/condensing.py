@@ -9,8 +9,9 @@ from sklearn.utils import _safe_indexing, check_random_state, indexable
 
 from gossipknn.compute.compiling import kernel
 from gossipknn.core.settings import Metric
+from gossipknn.data.matrix import Matrix
 from gossipknn.graph.best import Found
-from gossipknn.graph.matrix import Matrix, search
+from gossipknn.graph.matrix import search
 from gossipknn.learn.estimator import NeighborEstimator
 
 Rows = NDArray[np.intp]
@@ -21,17 +22,18 @@ _SMALLEST_BLOCK, _LARGEST_BLOCK = 64, 256
 
 
 def condense(
-    X: Any, y: Any, *, metric: str = "euclidean", random_state: Any = 0
+    X: Any, y: Any, *, metric: Any = "euclidean", p: float = 2, random_state: Any = 0
 ) -> tuple[Any, Any]:
     """Prototypes and their labels, from which 1-NN classifies every row of `X` as `y` does."""
-    return Condenser(metric=metric, random_state=random_state).fit_resample(X, y)
+    return Condenser(metric=metric, p=p, random_state=random_state).fit_resample(X, y)
 
 
 class Condenser(NeighborEstimator):
     """`condense` as a step of an imbalanced-learn pipeline. `sample_indices_` are the rows kept."""
 
-    def __init__(self, *, metric: str = "euclidean", random_state: Any = 0) -> None:
+    def __init__(self, *, metric: Any = "euclidean", p: float = 2, random_state: Any = 0) -> None:
         self.metric = metric
+        self.p = p
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:

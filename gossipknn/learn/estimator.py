@@ -10,13 +10,18 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gossipknn.core.settings import Settings
+from gossipknn.data.matrix import Matrix, checked_matrix
 from gossipknn.errors import InputError
 from gossipknn.graph.best import Found
-from gossipknn.graph.matrix import Matrix, checked_matrix, search
+from gossipknn.graph.matrix import search
+
+_MINKOWSKI: dict[float, str] = {1: "manhattan", 2: "euclidean"}
+_OTHER_NAMES = {"l1": "manhattan", "cityblock": "manhattan", "l2": "euclidean"}
 
 
 class NeighborEstimator(BaseEstimator):
-    metric: str
+    metric: Any  # Whatever `Settings` takes, or scikit-learn's name for it.
+    p: float
     _rows: Matrix
 
     def _training_rows(self, X: Any) -> Matrix:
@@ -29,9 +34,15 @@ class NeighborEstimator(BaseEstimator):
         return self._accept(X), *np.unique(y, return_inverse=True)
 
     def _accept(self, X: Any) -> Matrix:
-        self.effective_metric_ = Settings().changed({"metric": self.metric}).metric
+        self.effective_metric_ = Settings(metric=self._measure()).metric
         self.n_samples_fit_: int = X.shape[0]
         return checked_matrix(X)
+
+    def _measure(self) -> Any:
+        if self.metric != "minkowski":
+            return _OTHER_NAMES.get(str(self.metric), self.metric)
+        check_choice("p", self.p, *_MINKOWSKI)
+        return _MINKOWSKI[self.p]
 
     def _queries(self, X: Any) -> Matrix:
         check_is_fitted(self)
@@ -54,6 +65,6 @@ def check_count(name: str, value: object, otherwise: str = "") -> int:
     return int(value)
 
 
-def check_choice(name: str, value: object, *choices: str) -> None:
+def check_choice(name: str, value: object, *choices: object) -> None:
     if value not in choices:
         raise InputError(f"{name} is {value!r}: it must be {' or '.join(map(repr, choices))}")

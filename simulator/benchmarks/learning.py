@@ -4,12 +4,12 @@ import argparse
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from imblearn.under_sampling import CondensedNearestNeighbour
-from sklearn.model_selection import GridSearchCV
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.model_selection import StratifiedKFold
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsTransformer
 
 from examples.images import SOURCES, Images, load_images
 from gossipknn import Condenser, NeighborClassifier
@@ -29,6 +29,27 @@ class Job(NamedTuple):
     most_rows: int | None = None
 
 
+class CachedSearch:
+    """Five-fold validation of every k, with each fold's graph found once and kept in memory.
+
+    scikit-learn's docs cache it on disk through `Pipeline(memory=...)`, which takes longer.
+    """
+
+    def fit(self, X: Any, y: Any) -> Self:
+        scores = np.zeros(MAX_K)
+        for train, test in StratifiedKFold(5).split(X, y):
+            finder = KNeighborsTransformer(n_neighbors=MAX_K)
+            graph, queries = finder.fit_transform(X[train]), finder.transform(X[test])
+            for k in range(1, MAX_K + 1):
+                vote = KNeighborsClassifier(k, metric="precomputed").fit(graph, y[train])
+                scores[k - 1] += vote.score(queries, y[test])
+        self.best = KNeighborsClassifier(int(scores.argmax()) + 1).fit(X, y)
+        return self
+
+    def score(self, X: Any, y: Any) -> float:
+        return float(self.best.score(X, y))
+
+
 JOBS = (
     Job(
         "Classify, k = 5",
@@ -40,7 +61,7 @@ JOBS = (
     Job(
         f"Choose k from 1 to {MAX_K}",
         NeighborClassifier("auto", max_k=MAX_K),
-        GridSearchCV(KNeighborsClassifier(), {"n_neighbors": range(1, MAX_K + 1)}, cv=5),
+        CachedSearch(),
         lambda model, images: model.fit(images.X, images.y),
         lambda model, images: f"accuracy {model.score(images.test_X, images.test_y):.4f}",
         FEW_ROWS,
