@@ -143,7 +143,7 @@ def gateway(
     log_level: logs.LogLevel = logs.Level.INFO,
     config: Config = None,
 ) -> None:
-    """Serve recommendations and neighbors as a read-only JSON API."""
+    """Serve films and neighbors to a web back end, as a read-only JSON API."""
     import asyncio
 
     from gossipknn.admin.gateway import gateway

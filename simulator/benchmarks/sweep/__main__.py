@@ -6,14 +6,18 @@ from collections import defaultdict
 
 from simulator.benchmarks.running import Processes, print_row
 from simulator.benchmarks.sweep import commands, functions, serving
-from simulator.benchmarks.sweep.inputs import INPUTS, write_files
+from simulator.benchmarks.sweep.inputs import INPUTS, SMALL, write_files
 
 PARTS = {"commands": commands.costs, "functions": functions.costs, "serving": serving.costs}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--inputs", nargs="+", choices=INPUTS, default=INPUTS)
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--inputs", nargs="+", choices=INPUTS, default=INPUTS)
+    which.add_argument(
+        "--small", dest="inputs", action="store_const", const=SMALL, help=" and ".join(SMALL)
+    )
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     arguments = parser.parse_args()
     rows = defaultdict[str, dict[str, str]](dict)

@@ -12,18 +12,23 @@ LONGEST_S = 600
 
 
 def costs(files: Files) -> Iterator[tuple[str, str]]:
-    table, k = files.table, ("--k", files.k)
-    for command, *arguments in (
-        ("recommend", 1, "--ratings", table, *k),
-        ("predict", 1, 1, "--ratings", table, *k),
-        ("neighbors", 1, "--ratings", table, *k),
-        ("build", table, *k, "--out", table.with_name("graph.csv")),
-        ("apply", table, "--to", table),
-        ("simulate", table, *k, "--rounds", ROUNDS),
-        ("launch", table, *k, "--rounds", ROUNDS),
-        ("evaluate", table, *k),
-    ):
-        yield f"`{command}`", cost_of(command, *arguments)
+    table, k, beside = files.table, ("--k", files.k), files.table.with_name
+    from_file = "--ratings", table, *k
+    arguments_by_row: dict[str, tuple[object, ...]] = {
+        "recommend": (1, *from_file),
+        "recommend --liked": (files.film, *from_file),
+        "recommend --all": ("--out", beside("films.csv"), *from_file),
+        "similar": (files.film, "--ratings", table),
+        "predict": (1, files.film, *from_file),
+        "neighbors": (1, *from_file),
+        "build": (table, *k, "--out", beside("graph.csv")),
+        "apply": (table, "--to", table),
+        "simulate": (table, *k, "--rounds", ROUNDS),
+        "launch": (table, *k, "--rounds", ROUNDS),
+        "evaluate": (table, *k),
+    }
+    for row, arguments in arguments_by_row.items():
+        yield f"`{row}`", cost_of(*row.split(), *arguments)
 
 
 def cost_of(*arguments: object) -> str:

@@ -19,6 +19,7 @@ class Files(NamedTuple):
     table: Path  # With the titles beside it.
     export: Path  # The ratings of its busiest user, as movielens.org would give them.
     k: int
+    film: str  # The id of the most rated.
 
 
 def dense_with_negatives() -> Dataset:
@@ -67,10 +68,13 @@ INPUTS: dict[str, tuple[Callable[[], Dataset], int]] = {  # With the k to use.
     "mostly-one": (mostly_one_rating, 30),
     "k-100": (lambda: generate(5_000, 4_000, 100), 100),
 }
+SMALL = ("tiny", "usual")
 
 
 def write_files(dataset: Dataset, k: int, folder: Path) -> Files:
-    files, ratings = Files(folder / "ratings.csv", folder / "mine.csv", k), dataset.ratings
+    ratings = dataset.ratings
+    film = ratings.items[np.bincount(ratings.columns).argmax()]
+    files = Files(folder / "ratings.csv", folder / "mine.csv", k, film)
     frame_of(ratings).write_csv(files.table)
     (folder / "movies.csv").write_text(catalog_text(dataset.catalog), "utf-8")
     profile = ratings.profile(int(ratings.lengths.argmax()))

@@ -14,6 +14,7 @@ from gossipknn.data.load import load
 from gossipknn.transport.access import LOOPBACK
 from gossipknn.transport.client import Client
 from gossipknn.transport.loop import run
+from simulator.benchmarks.appending import delay_of_a_rating
 from simulator.benchmarks.browsing import Page
 from simulator.benchmarks.running import PeakMemory, Processes, cost_text, wait_for
 from simulator.benchmarks.sweep.commands import cost_of
@@ -32,7 +33,7 @@ def costs(files: Files) -> Iterator[tuple[str, str]]:
         with PeakMemory(node) as peak:
             run(_await_rounds(url))
             yield f"`node`, to round {ROUNDS}", cost_text(time.perf_counter() - started, peak)
-        yield from run(_over_mqtt(url, list(users))).items()
+        yield from run(_over_mqtt(url, list(users), files.film)).items()
         yield "`status`", cost_of("status", *reach)
         yield "`export`", cost_of("export", "--out", folder / "graph.csv", *reach)
 
@@ -40,11 +41,18 @@ def costs(files: Files) -> Iterator[tuple[str, str]]:
         wait_for(partial(_fetch, port, "/ready"))
         paths = (f"/peers/{quote(random.choice(users))}/recommendations" for _ in range(QUESTIONS))
         yield "Gateway: films", _median_of([partial(_fetch, port, path) for path in paths])
+        for name, path in {
+            "a visitor": f"/visitor/recommendations?liked={files.film}",
+            "similar": f"/films/{files.film}/similar",
+        }.items():
+            yield f"Gateway: {name}", _median_of([partial(_fetch, port, path)] * QUESTIONS)
+        delays = [delay_of_a_rating(files.table, port, user) for user in random.sample(users, 3)]
+        yield "Gateway: after a new row", cost_text(median(delays))
 
         own = "--name", "me", "--catalog", folder, "--data", folder, "--port", (port := free_port())
         started, member = (
             time.perf_counter(),
-            processes.gossipknn("node", files.export, *own, *reach),
+            processes.gossipknn("node", files.export, *own, "--yes", *reach),
         )
         with PeakMemory(member) as peak:
             page = wait_for(partial(Page, f"{LOOPBACK}:{port}"))
@@ -66,7 +74,7 @@ async def _await_rounds(url: str) -> None:
             await asyncio.sleep(0.05)
 
 
-async def _over_mqtt(url: str, users: list[str]) -> dict[str, str]:
+async def _over_mqtt(url: str, users: list[str], film: str) -> dict[str, str]:
     async def timed(ask: Callable[[str], Awaitable[object]]) -> float:
         await client.neighbors(user := random.choice(users))  # Finds its host.
         started, _ = time.perf_counter(), await ask(user)
@@ -75,7 +83,7 @@ async def _over_mqtt(url: str, users: list[str]) -> dict[str, str]:
     async with Client(url, rival_wait_s=0) as client:
         asks: dict[str, Callable[[str], Awaitable[object]]] = {
             "recommend": client.recommend,
-            "predict": partial(client.predict, film="1"),
+            "predict": partial(client.predict, film=film),
             "neighbors": client.neighbors,
         }
         return {
