@@ -362,3 +362,11 @@ def test_a_catalogs_public_ratings_come_with_their_terms(tmp_path):
     ratings, name, terms = public_ratings(tmp_path / "movies.csv")
     assert (ratings.users, name) == (["1", "2"], tmp_path.name)
     assert "for research" in terms
+
+
+def test_a_command_says_what_it_read_on_standard_error(tmp_path):
+    table, out = CASES / "club-wide.csv", tmp_path / "graph.csv"
+    command = [sys.executable, "-m", "gossipknn", "build", table, "--out", out, "--json"]
+    ended = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert ended.stderr.startswith("club-wide.csv: 4 users, 5 items, 15 ratings; a grid")
+    assert json.loads(ended.stdout)["peers"] == 4
