@@ -1,19 +1,19 @@
 """Members of a film club for the tests: in this process, or as the command runs them."""
 
-import asyncio
 import csv
-from contextlib import asynccontextmanager
+import zlib
 
-from conftest import eventually
-
+from gossipknn.node.heartbeats import Rhythm
+from gossipknn.node.pacing import Pace
 from gossipknn.personal import membership
-from gossipknn.personal.collection import Collection
-from gossipknn.personal.export import Export
-from gossipknn.personal.member import Member
-from gossipknn.personal.state import claim, opened_state, state_path
+from gossipknn.recommend.recommender import recommend
 from gossipknn.transport.access import Access
+from simulator.benchmarks.idling import member_running
 
 COMMON = {"Heat (1995)": 4, "Alien (1979)": 5, "Up (2009)": 3.5}
+BOBS = {**COMMON, "Jaws (1975)": 5, "Fargo (1996)": 4.5}
+# The grace is long, so that a busy machine makes nobody seem away.
+QUICK = Pace(rhythm=Rhythm(first_s=1, longest_s=2, grace_s=5), settled_round_s=0.1)
 
 
 def write_export(path, ratings):
@@ -21,8 +21,9 @@ def write_export(path, ratings):
     with path.open("w", encoding="utf-8", newline="") as file:
         rows = csv.writer(file)
         rows.writerow(["Date", "Name", "Year", "Letterboxd URI", "Rating"])
-        for at, (title, stars) in enumerate(ratings.items()):
-            rows.writerow(["2024-01-02", title[:-7], title[-5:-1], f"https://boxd.it/{at}", stars])
+        for title, stars in ratings.items():
+            link = f"https://boxd.it/{zlib.crc32(title.encode())}"
+            rows.writerow(["2024-01-02", title[:-7], title[-5:-1], link, stars])
     return path
 
 
@@ -34,31 +35,23 @@ def write_catalog(folder, titles):
     return folder
 
 
-@asynccontextmanager
-async def running_member(name, broker, folder, ratings, private=()):
-    """`broker` is a URL or an Access."""
+def running_member(name, broker, folder, ratings, private=(), pace=QUICK, catalog=None):
+    """Use it with `async with`. `broker` is a URL or an Access."""
     access = Access((broker,)) if isinstance(broker, str) else broker
-    path = state_path(membership.host_for(name, access), folder)
-    source, started = write_export(path.with_suffix(".csv"), ratings), asyncio.Future()
+    export = write_export(folder / f"{membership.host_for(name, access)}.csv", ratings)
+    return member_running(name, access, export, pace, private, catalog)
 
-    async def run():
-        with claim(path), opened_state(path) as state:
-            collection = Collection(state)
-            export = Export(source, None, collection)
-            settings = await membership.settings_for(state, access, export.naming, {})
-            export.adopt()
-            collection.keep_private(private)
-            membership.join(state, name, access, settings)
-            member = Member(name, access, settings, collection, export)
-            await member.share()
-            started.set_result(member)
-            await member.run()
 
-    running = asyncio.create_task(run())
-    try:
-        await eventually(lambda: started.done() or running.done())
-        yield started.result()
-    finally:
-        if started.done():
-            started.result().stop()
-        await running
+async def titles_for(member):
+    view = await member.own_view()
+    return [film.title for film in recommend(view, member.own_catalog(), 10)]
+
+
+def held_by(member, address):
+    held = member.host.neighborhood(member.name).profiles
+    return held.profile(held.users.index(address)) if address in held.users else None
+
+
+def saved_by(member):
+    """All of its state file, in lower case."""
+    return member.collection.state.path.read_bytes().lower()

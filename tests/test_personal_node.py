@@ -1,15 +1,26 @@
 """Members of a club over a real broker: what they share, remember and forget."""
 
 import asyncio
-import os
 import subprocess
 
 import pytest
-from club import COMMON, running_member, write_export
-from conftest import GOSSIPKNN, eventually, run_command
+from club import (
+    BOBS,
+    COMMON,
+    held_by,
+    running_member,
+    saved_by,
+    titles_for,
+    write_catalog,
+    write_export,
+)
+from conftest import eventually, run_command
 
 from gossipknn.core.settings import Settings
+from gossipknn.data.background import public_ratings
 from gossipknn.data.catalog import Film
+from gossipknn.data.matching import new_film
+from gossipknn.data.personal import load_catalog
 from gossipknn.errors import InputError, NetworkError
 from gossipknn.personal import membership
 from gossipknn.personal.collection import Collection
@@ -17,20 +28,8 @@ from gossipknn.personal.state import opened_state, state_path
 from gossipknn.recommend.recommender import recommend
 from gossipknn.transport.access import Access
 from gossipknn.transport.client import Client
-from gossipknn.transport.questions import Titles
+from gossipknn.transport.questions import Titles, Versions
 from simulator.benchmarks.club import kill_repeatedly
-
-BOBS = {**COMMON, "Jaws (1975)": 5, "Fargo (1996)": 4.5}
-
-
-async def titles_for(member):
-    view = await member.own_view()
-    return [film.title for film in recommend(view, member.own_catalog(), 10)]
-
-
-def held_by(member, address):
-    held = member.host.neighborhood(member.name).profiles
-    return held.profile(held.users.index(address)) if address in held.users else None
 
 
 async def test_a_private_film_looks_like_one_that_was_never_rated(mosquitto, tmp_path):
@@ -59,7 +58,7 @@ async def test_a_private_film_looks_like_one_that_was_never_rated(mosquitto, tmp
         assert set(with_secrets[3]) == {"heat:1995"}
 
         with ann.collection.state.transaction():
-            ann.collection.state.private.replace({})
+            ann.collection.state.notes.replace({})
             ann.collection.state.exported.update({"jaws:1975": None, "showgirls:1995": None})
         await ann.share()
         assert await answers() == with_secrets
@@ -72,12 +71,13 @@ async def test_a_new_export_and_a_new_mark_reach_the_neighbors(mosquitto, tmp_pa
     ):
         written = write_export(bob.export.path, BOBS).read_bytes()
         await eventually(lambda: (held_by(ann, "bob/bob") or {}).get("jaws:1975"))
+        await eventually(lambda: b"jaws (1975)" in saved_by(ann))
         assert await titles_for(ann) == ["Jaws (1975)", "Fargo (1996)"]
-        await eventually(lambda: b"Jaws" in ann.collection.state.path.read_bytes())
 
         bob.collection.keep_private(["Jaws"])
         await bob.share()
-        await eventually(lambda: b"jaws" not in ann.collection.state.path.read_bytes().lower())
+        await eventually(lambda: b"jaws" not in saved_by(ann))
+        await eventually(lambda: "jaws:1975" not in ann.own_catalog())
         assert await titles_for(ann) == ["Fargo (1996)"]
         assert bob.export.path.read_bytes() == written
 
@@ -102,14 +102,15 @@ async def test_the_absent_advise_but_are_no_neighbors_until_they_leave(mosquitto
         await membership.leave(state_path("bob", tmp_path))
         await eventually(lambda: not ann.archive.entries)
         assert await titles_for(ann) == []
-        assert b"bob" not in ann.collection.state.path.read_bytes()
+        await eventually(lambda: b"bob" not in saved_by(ann))
+        assert not {"jaws:1975", "fargo:1996"} & ann.own_catalog().keys()
 
 
 async def test_leave_stops_a_running_node_for_good(mosquitto, tmp_path, start_command):
     export, data = write_export(tmp_path / "export.csv", BOBS), tmp_path / "bob"
     command = ["node", export, "--name", "Bob Ö", "--broker", mosquitto.url, "--data", data]
     async with running_member("ann", mosquitto.url, tmp_path, COMMON) as ann:
-        bob = start_command(*command, "--private", "fargo", stdin=subprocess.DEVNULL)
+        bob = start_command(*command, "--private", "fargo", "--yes", stdin=subprocess.DEVNULL)
         await eventually(lambda: ann.archive.entries or bob.poll() is not None)
         assert await titles_for(ann) == ["Jaws (1975)"]
         left = await asyncio.to_thread(run_command, "leave", "--data", data)
@@ -118,28 +119,13 @@ async def test_leave_stops_a_running_node_for_good(mosquitto, tmp_path, start_co
         assert await titles_for(ann) == []
 
     said = bob.stdout.read()
-    for part in "'Bob Ö', and 4 films", mosquitto.url, "anyone who can reach it", "Fargo (1996)":
+    for part in "Bob Ö", "4 films", "Fargo (1996)":
         assert part in said
     again = run_command(*command, stdin=subprocess.DEVNULL)
     assert again.returncode == 2
     assert "pass --yes" in again.stderr
     with opened_state(state_path("Bob Ö", data)) as state:
         assert len(Collection(state).profile) == len(BOBS)
-
-
-@pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs a terminal")
-def test_at_a_terminal_nothing_is_shared_without_a_yes(mosquitto, tmp_path):
-    export = write_export(tmp_path / "export.csv", COMMON)
-    command = ["node", export, "--name", "ann", "--broker", mosquitto.url, "--data", tmp_path]
-    keyboard, terminal = os.openpty()
-    os.write(keyboard, b"\n")
-    done = subprocess.run([*GOSSIPKNN, *command], stdin=terminal, stdout=terminal, timeout=300)
-    os.close(terminal)
-    with os.fdopen(keyboard, "rb") as screen:
-        assert b"Share them?" in screen.read1()
-    assert done.returncode == 1
-    with opened_state(state_path("ann", tmp_path)) as state:
-        assert state.membership is None
 
 
 async def test_a_newcomer_is_told_what_to_do_about_the_catalog(mosquitto, tmp_path):
@@ -171,3 +157,45 @@ def test_a_killed_node_keeps_every_rating_that_it_confirmed(mosquitto, tmp_path)
     kills = kill_repeatedly(4, mosquitto.url, tmp_path, seed=1)
     assert kills.confirmed > 0
     assert (kills.lost, kills.failed_starts) == (0, 0)
+
+
+async def test_the_background_advises_but_is_never_sent(mosquitto, tmp_path):
+    folder = write_catalog(tmp_path / "catalog", [*COMMON, "Ran (1985)", "Brazil (1985)"])
+    rows = [f"{user},{film},{2 if film == 5 else 5}" for user in range(40) for film in range(1, 6)]
+    (folder / "ratings.csv").write_text("\n".join(["userId,movieId,rating", *rows]))
+    url, catalog = mosquitto.url, load_catalog(folder)
+    async with running_member("ann", url, tmp_path, COMMON, catalog=catalog) as ann:
+        assert await titles_for(ann) == []
+        ann.background = public_ratings(folder)
+        [film, *_] = recommend(await ann.own_view(), ann.own_catalog(), 10)
+        assert (film.title, film.source) == ("Ran (1985)", "background")
+        await ann.has_joined.wait()
+        async with running_member("bob", url, tmp_path, COMMON, catalog=catalog) as bob:
+            await eventually(lambda: held_by(bob, "ann/ann") and bob.is_resting)
+            assert (list(bob.others()), await titles_for(bob)) == (["ann/ann"], [])
+            assert set(bob.host.held_addresses(with_sample=True)) == {"ann/ann"}
+            assert set(held_by(bob, "ann/ann")) == {"1", "2", "3"}
+
+
+async def test_a_seen_film_is_not_offered_and_no_answer_gives_it_away(mosquitto, tmp_path):
+    async with (
+        running_member("bob", mosquitto.url, tmp_path, BOBS),
+        running_member("ann", mosquitto.url, tmp_path, COMMON) as ann,
+        Client(mosquitto.url) as client,
+    ):
+
+        async def answers():
+            return (
+                await client.recommend("ann"),
+                await client.predict("ann", "Jaws"),
+                await client.caller.call("ann", Titles(["ran:1985"]), dict[str, Film], 60),
+                await client.caller.call("ann", Versions(["ann"]), dict[str, int], 60),
+            )
+
+        await eventually(lambda: ann.archive.entries)
+        before = await answers()
+        for title in "Jaws (1975)", "Ran (1985)":
+            ann.collection.change(*new_film(title), shelf="seen")
+        await ann.share()
+        assert await titles_for(ann) == ["Fargo (1996)"]
+        assert await answers() == before

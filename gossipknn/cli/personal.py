@@ -125,19 +125,14 @@ def leave(
 ) -> None:
     """Stop sharing your ratings, and have the network that you last joined forget them."""
     from gossipknn.personal import membership
-    from gossipknn.personal.archive import KEEP_DAYS
     from gossipknn.transport.loop import run
 
     if network and not brokers:
         raise InputError("--network goes with --broker: leave out both for the one last joined")
     access = reaching.access_from(brokers, network) if brokers else None
     path = membership.member_path((access and access.name) or name, data)
-    told = run(membership.leave(path, access))
-    say(
-        f"Everyone online on {membership.audience_of(told)} has been told to erase your ratings."
-        f" The others' copies expire within {KEEP_DAYS} days.\n"
-        f"Your own ratings are still in {path}."
-    )
+    farewell = run(membership.leave(path, access))
+    say(f"{farewell}\nYour own ratings are still in {path}.")
 
 
 def _get_consent(name: str, access: "Access", collection: "Collection", agreed: bool) -> None:

@@ -1,6 +1,7 @@
 """Carries a host's envelopes to and from the broker. The host itself runs on a worker thread."""
 
 import asyncio
+import time
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -31,8 +32,12 @@ class Driver:
         # The host's own, copied between jobs so that the event loop can read them at any time.
         self.awaited: dict[str, int] = {}
         self.has_local_mail = False
+        self.round = host.round
+        self._refused: Counter[str] = Counter()
+        self.envelopes_heard = 0
         self.worked = asyncio.Event()  # Set after each job.
         self._rate = RateLimit()
+        self._shunned: dict[str, float] = {}  # Until when.
         self._has_mail = asyncio.Event()
         self._in_hand: list[Envelope] = []
         self._channels: set[str] = set()
@@ -48,6 +53,8 @@ class Driver:
             try:
                 result, envelopes = await loop.run_in_executor(self._worker, self._do, job)
                 self.awaited, self.has_local_mail = self.host.awaited(), self.host.has_local_mail
+                self.round, self._refused = self.host.round, self.host.refused.copy()
+                self.envelopes_heard += len(self._in_hand)
                 # Before its claim goes out, a keeper must be listening.
                 if self._channels != (channels := self.host.channels):
                     await self.connection.listen({EVERYONE, *channels}, self.caller.conversation)
@@ -67,6 +74,16 @@ class Driver:
             self._has_mail.clear()
             if self.inbox or self.has_local_mail:
                 await self.work(lambda: None)
+
+    def drops(self) -> Counter[str]:
+        """All packets that came to nothing, by reason."""
+        return self.connection.dropped + self.dropped + self._refused
+
+    def shun(self, sender: str, seconds: float) -> None:
+        """Ignore its gossip for so long, from now."""
+        now = time.monotonic()
+        self._shunned = {host: until for host, until in self._shunned.items() if until > now}
+        self._shunned[sender] = now + seconds
 
     def is_busy_for(self, sender: str) -> bool:
         return (
@@ -99,6 +116,8 @@ class Driver:
             self.dropped["too fast"] += 1
         elif packet.conversation:
             self.caller.hear(packet)
+        elif is_gossip and self._shunned.get(packet.sender, 0) > time.monotonic():
+            self.dropped["has left"] += 1
         elif is_gossip:
             self.inbox.add(Envelope(packet.sender, packet.recipient, packet.payload), size)
             self._has_mail.set()

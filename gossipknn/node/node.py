@@ -8,25 +8,26 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from importlib.metadata import version
+from typing import NoReturn
 
-from gossipknn.core.addresses import EVERYONE, JOIN_CHANNEL, address_of
-from gossipknn.core.host.host import SETTLED_SHARE, Host
+from gossipknn.core.addresses import EVERYONE, address_of, host_in
+from gossipknn.core.host.host import Host
 from gossipknn.core.neighborhood import Neighborhood
 from gossipknn.core.ratings import Ratings
-from gossipknn.core.settings import SHARED_SETTINGS, Settings
+from gossipknn.core.settings import Settings
 from gossipknn.data.catalog import Catalog
 from gossipknn.errors import InputError, UnknownPeer
-from gossipknn.node import pacing
+from gossipknn.node.absence import KEEP_S, RENEW_S, Roll, SharedProfile, is_note_kept, packed
 from gossipknn.node.driver import Driver
-from gossipknn.node.identity import RIVAL_WAIT_S, Identity
-from gossipknn.node.mismatches import Mismatches
+from gossipknn.node.heartbeats import Heartbeats
+from gossipknn.node.joining import Identity, Mismatches, check_settings
 from gossipknn.node.operators import serve_operators
+from gossipknn.node.pacing import RESTLESS, Pace, Rounds
 from gossipknn.node.queries import serve_queries
 from gossipknn.node.titles import Library
 from gossipknn.node.warming import warm_up
 from gossipknn.transport import questions
 from gossipknn.transport.access import Access
-from gossipknn.transport.connection import LONGEST_BACKOFF_S
 from gossipknn.transport.questions import MAX_NAMES, HostStatus
 
 log = logging.getLogger(__name__)
@@ -48,53 +49,73 @@ class Node:
         *,
         seed: int = 0,
         patient: bool = False,
+        pace: Pace = RESTLESS,
     ) -> None:
         if access.name not in (None, name):
             raise InputError(f"this login is for the host {access.name!r}, not for {name!r}")
-        self.host = Host(name, settings, seed)
+        self.host, self.pace = Host(name, settings, seed), pace
         self.driver = Driver(self.host, access, patient)
         self.library = Library(self.driver, catalog)
+        self.heartbeats = Heartbeats(self.driver, pace.rhythm, self._hear_of)
         self.before_first_round: list[Callable[[], Awaitable[object]]] = []
-        self.after_round: list[Callable[[], Awaitable[object]]] = []
+        self.after_round: list[Callable[[], Awaitable[object]]] = [Mismatches(self.driver).report]
         self.has_joined = asyncio.Event()
         self._identity = Identity(self.driver)
+        self._rounds = Rounds(self.driver, self._identity, pace, self._review)
         self._started = time.monotonic()
         self._tally: Counter[str] = Counter()
         self._stopping, self._says_goodbye = asyncio.Event(), True
-        self._hurry = asyncio.Event()
+        self._note_due_at = 0.0  # By the wall clock, which goes on while a laptop sleeps.
+        self._revoked: asyncio.Queue[set[str]] = asyncio.Queue()
+        self.driver.connection.keep_alive_s = pace.keep_alive_s
+        self.driver.connection.on_roster.append(self._revoked.put_nowait)
         serve = partial(self.driver.answerer.serve, public=True)
         serve(questions.Status, self._answer_status)
         serve(questions.Busy, self._answer_busy)
         serve(questions.Forget, self._answer_forget)
         serve_queries(self.driver, self.library, self.neighborhood, self.advisers)
         serve_operators(self.driver)
-        self.after_round.append(Mismatches(self.driver).report)
+
+    @property
+    def is_resting(self) -> bool:
+        """Whether its rounds have stopped because nothing changes."""
+        return self._rounds.is_resting
 
     async def put(self, ratings: Ratings) -> None:
         """Let these users' peers join, or change their profiles."""
         await self._work(partial(self.host.put, ratings))
-        self._hurry.set()
+        self._announce_change()
 
     async def erase(self, peers: Sequence[str]) -> None:
-        """Remove these peers, and have every host that is online erase their profiles."""
+        """Remove these peers, and have every host erase their profiles: the absent on return."""
         await self._work(partial(self.host.remove, peers, say_goodbye=False))
         await self.forget([address_of(self.host.name, peer) for peer in peers])
         for at in range(0, len(peers), MAX_NAMES):
             self.driver.caller.tell(EVERYONE, questions.Forget(list(peers[at : at + MAX_NAMES])))
+        self._note_due_at = 0
+        self._announce_change()
         await self.driver.connection.flush()
 
     async def forget(self, addresses: list[str]) -> None:
+        """Erase all that is known here of these peers."""
         await self._work(partial(self.host.forget, addresses))
+        for host in set(map(host_in, addresses)):
+            self._hear_of(host)
+
+    async def forget_if(self, is_gone: Callable[[str], bool]) -> None:
+        """`is_gone` gets each address that is known here."""
+        if gone := list(filter(is_gone, await self._known_addresses())):
+            await self.forget(gone)
 
     async def neighborhood(self, peer: str) -> Neighborhood:
         """What a peer holds. It does not wait for a round."""
         if (found := self.host.neighborhood(peer)) is None:
             raise UnknownPeer(f"{self.host.name} has no peer named {peer!r}")
-        await self.library.fetch_for(found.profiles)
+        await self.library.fetch_for(found)
         return found
 
     async def advisers(self, peer: str) -> Neighborhood:
-        """What a peer recommends from. A person's node adds the neighbors that it has archived."""
+        """What a peer recommends from. A person's node adds those whom it has archived."""
         return await self.neighborhood(peer)
 
     def status(self) -> HostStatus:
@@ -105,10 +126,10 @@ class Node:
             settings=self.host.settings.record(),
             peers=counts.pop("peers", 0),
             settled=counts.pop("settled", 0),
-            round=self.host.round,
+            round=self.driver.round,
             uptime_s=time.monotonic() - self._started,
-            counts=counts,
-            dropped=dict(self.driver.dropped + self.host.refused.copy()),
+            counts=counts | {"resting": int(self.is_resting)},
+            dropped=dict(self.driver.drops()),
         )
 
     def stop(self, *, say_goodbye: bool = True) -> None:
@@ -122,8 +143,10 @@ class Node:
             await self._work(warm_up)  # Before joining, or others would wait for that.
             async with self.driver.connection, asyncio.TaskGroup() as tasks:
                 gossiping = tasks.create_task(self._gossip(rounds))
+                erasing = tasks.create_task(self._erase_the_revoked())
                 await self._stopping.wait()
                 gossiping.cancel()
+                erasing.cancel()
                 await asyncio.wait([gossiping])
                 if self._says_goodbye and self.has_joined.is_set():
                     with suppress(TimeoutError):
@@ -136,7 +159,7 @@ class Node:
     async def _gossip(self, rounds: int | None) -> None:
         await self.driver.connection.is_up.wait()
         async with asyncio.TaskGroup() as tasks:
-            has_company = tasks.create_task(self._check_settings())
+            has_company = tasks.create_task(check_settings(self.driver))
             await self._identity.claim()
         if not has_company.result():
             await self.driver.work(self.host.keep_all_shards)
@@ -145,31 +168,17 @@ class Node:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._identity.watch())
             tasks.create_task(self.driver.answer_mail())
+            tasks.create_task(self.heartbeats.run(self.pace.poll_s))
+            tasks.create_task(self._keep_note_fresh())
             for hook in self.before_first_round:
                 await hook()
-            await self._run_rounds(rounds)
+            await self._rounds.run(self.heartbeats, rounds)
 
-    async def _run_rounds(self, rounds: int | None) -> None:
-        connection, trust_silence = self.driver.connection, True
-        connections, others_back_at = connection.counts["connections"], 0.0
-        while self.host.round != rounds:
-            await connection.is_up.wait()
-            if connections != (connections := connection.counts["connections"]):
-                others_back_at = time.monotonic() + LONGEST_BACKOFF_S
-                await self._identity.claim()
-            started = time.monotonic()
-            trust_silence &= started > others_back_at
-            self._hurry.clear()
-            await self.driver.work(partial(self.host.tick, trust_silence))
-            trust_silence = await pacing.finish_round(self.driver, self._identity)
-            await self._work(lambda: None)
-            for hook in self.after_round:
-                await hook()
-            if self._tally["settled"] >= SETTLED_SHARE * self._tally["peers"]:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(started + pacing.SETTLED_ROUND_S - time.monotonic()):
-                        await self._hurry.wait()
-            await asyncio.sleep(started + pacing.SEARCHING_ROUND_S - time.monotonic())
+    async def _review(self) -> float:
+        await self._work(lambda: None)
+        for hook in self.after_round:
+            await hook()
+        return self._tally["settled"] / self._tally["peers"] if self._tally["peers"] else 1
 
     async def _work(self, job: Callable[[], object]) -> None:
         def then_tally() -> Counter[str]:
@@ -181,24 +190,53 @@ class Node:
         self._tally = await self.driver.work(then_tally)
         self.driver.inbox.peers = self._tally["peers"]
 
-    async def _check_settings(self) -> bool:
-        """Returns whether the network has a host to check them against."""
-        call, ours = self.driver.caller.call, self.host.settings.record()
-        if keeper := await call(JOIN_CHANNEL, questions.Status(), HostStatus, RIVAL_WAIT_S):
-            for name, remedy in SHARED_SETTINGS.items():
-                if (theirs := keeper.settings.get(name)) != ours[name]:
-                    raise InputError(
-                        f"this network's {name} is {theirs!r}, but this node's is"
-                        f" {str(ours[name])!r}: {remedy}, or choose another --network"
-                    )
-        return keeper is not None
+    def _announce_change(self) -> None:
+        self.heartbeats.renew()
+        self._rounds.hurry()
+
+    def _hear_of(self, host: str) -> None:
+        """It has come, changed or gone."""
+        self.library.forget(host)
+        self._rounds.wake()
+
+    async def _known_addresses(self) -> set[str]:
+        return set(await self.driver.work(partial(self.host.held_addresses, with_sample=True)))
+
+    async def _erase_the_revoked(self) -> NoReturn:
+        while True:
+            await self._forget_hosts(await self._revoked.get())
+
+    async def _forget_hosts(self, hosts: set[str]) -> None:
+        await self.forget_if(lambda address: host_in(address) in hosts)
+
+    async def _keep_note_fresh(self) -> NoReturn:
+        while True:
+            await self._leave_note_if_due()
+            await asyncio.sleep(self.pace.poll_s)
+
+    async def _leave_note_if_due(self) -> None:
+        if self.pace.rhythm and time.time() >= self._note_due_at:
+            body = await self._note()
+            self._note_due_at = time.time() + RENEW_S
+            try:
+                self.driver.connection.notes.leave(packed(body), KEEP_S)
+            except InputError as error:
+                log.warning("absent members will not learn of changes here: %s", error)
+
+    async def _note(self) -> Roll | SharedProfile:
+        return await self.driver.work(lambda: Roll.of(self.host.peers()))
 
     async def _say_goodbye(self) -> None:
+        await self._leave_note_if_due()
         peers = await self.driver.work(self.host.peers)
         for at in range(0, len(peers), GOODBYES_AT_ONCE):
             leaving = peers[at : at + GOODBYES_AT_ONCE]
             await self.driver.work(partial(self.host.remove, leaving, say_goodbye=True))
             await self.driver.connection.flush()
+        self.heartbeats.say_goodbye()
+        if self.pace.rhythm and self.driver.connection.is_up.is_set():
+            await is_note_kept(self.driver.connection)
+        await self.driver.connection.flush()
         await self._identity.echo()  # Closing with mail unread can lose what was just sent.
         log.info("%s has left", self.host.name)
 

@@ -1,12 +1,22 @@
-"""When a live round ends. Rounds stretch for a slow broker or host, but not for a dead one."""
+"""When a live round ends, and when a host needs none.
+
+Rounds stretch for a slow broker or host, but not for a dead one. They stop while nothing changes.
+"""
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
 
+from gossipknn.core.addresses import host_in
+from gossipknn.core.host.host import SETTLED_SHARE
 from gossipknn.errors import InputError
 from gossipknn.node.driver import Driver
-from gossipknn.node.identity import Identity
+from gossipknn.node.heartbeats import Heartbeats, Rhythm
+from gossipknn.node.joining import Identity
+from gossipknn.transport.connection import KEEP_ALIVE_S, LONGEST_BACKOFF_S
 from gossipknn.transport.questions import Busy
 
 SEARCHING_ROUND_S, SETTLED_ROUND_S = 0.1, 1.0  # At least.
@@ -14,12 +24,120 @@ SEARCHING_ROUND_S, SETTLED_ROUND_S = 0.1, 1.0  # At least.
 # long again to say so.
 LULL_S = 0.5
 LONGEST_ROUND_S = 60.0  # So that a host that always says it is busy cannot stop another.
+# Before it rests, a host goes on for a round for each peer that it holds, within these bounds.
+# Its peers have by then pinged all whom they hold, so none keeps a profile that is out of date.
+FEWEST_QUIET_ROUNDS, MOST_QUIET_ROUNDS = 12, 140
 
 
-async def finish_round(driver: Driver, identity: Identity) -> bool:
-    """Wait for the round's answers. Returns whether those still missing were really not sent."""
-    missed_before, give_up_at = _chances_to_miss_mail(driver), time.monotonic() + LONGEST_ROUND_S
-    is_heard = True
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Pace:
+    rhythm: Rhythm | None = None  # With none, a host never rests and leaves nothing behind.
+    settled_round_s: float = SETTLED_ROUND_S
+    keep_alive_s: int = KEEP_ALIVE_S  # Between MQTT's own pings.
+
+    @property
+    def poll_s(self) -> float:
+        """Between looks at what has fallen due."""
+        return self.settled_round_s / 4
+
+
+# A launch counts rounds, and its hosts do not come back.
+RESTLESS = Pace()
+# A resting deployment begins to heal at most 3 s later than one that pings.
+TABLE = Pace(rhythm=Rhythm(first_s=2, longest_s=2, grace_s=1))
+# Its heartbeats and MQTT's pings come to three in four minutes, and a crash shows within 250 s.
+MEMBER = Pace(rhythm=Rhythm(first_s=30, longest_s=235, grace_s=15), keep_alive_s=120)
+
+
+class Rounds:
+    """`review` is called after each, and after mail in a rest. It gives the settled share."""
+
+    def __init__(
+        self, driver: Driver, identity: Identity, pace: Pace, review: Callable[[], Awaitable[float]]
+    ) -> None:
+        self.is_resting = False
+        self._driver, self._identity, self._pace, self._review = driver, identity, pace, review
+        self._quiet, self._enough = 0, FEWEST_QUIET_ROUNDS  # Rounds with no change.
+        self._hurry = asyncio.Event()
+        self._connections = 0
+        self._reviewed = 0  # Envelopes that had been heard by the last review.
+
+    def wake(self) -> None:
+        self._quiet, self._enough = 0, FEWEST_QUIET_ROUNDS
+
+    def hurry(self) -> None:
+        self.wake()
+        self._hurry.set()
+
+    async def run(self, heartbeats: Heartbeats, last_round: int | None) -> None:
+        driver, trust_silence, others_back_at = self._driver, True, 0.0
+        self._connections = driver.connection.counts["connections"]
+        while driver.round != last_round:
+            await driver.connection.is_up.wait()
+            if self._has_reconnected():
+                self._connections = driver.connection.counts["connections"]
+                others_back_at = time.monotonic() + LONGEST_BACKOFF_S
+                self.wake()
+                await self._identity.claim()
+            started = time.monotonic()
+            trust_silence = await self._play(trust_silence and started > others_back_at)
+            self._quiet += 1
+            if await self._settled_share() >= SETTLED_SHARE:
+                await self._pause(started + self._pace.settled_round_s - time.monotonic())
+            await asyncio.sleep(started + SEARCHING_ROUND_S - time.monotonic())
+            if self._pace.rhythm:
+                await self._rest(heartbeats)
+
+    async def _play(self, trust_silence: bool) -> bool:
+        """One round. Returns whether the answers that are missing were really not sent."""
+        driver = self._driver
+        self._hurry.clear()
+        await driver.work(partial(driver.host.tick, trust_silence))
+        missed_before = _chances_to_miss_mail(driver)
+        is_heard = await _await_answers(driver, self._identity)
+        if not is_heard and self._pace.keep_alive_s > KEEP_ALIVE_S and not self._has_reconnected():
+            driver.connection.reconnect()  # So slow a keep-alive would take minutes to notice.
+        return is_heard and _chances_to_miss_mail(driver) == missed_before
+
+    async def _rest(self, heartbeats: Heartbeats) -> None:
+        """Only answer, for as long as nothing changes and heartbeats vouch for all who are held."""
+        while self._is_calm() and await self._may_rest(heartbeats):
+            self.is_resting = True
+            while self._is_calm() and self._reviewed == self._driver.envelopes_heard:
+                await self._pause(self._pace.settled_round_s)
+            await self._settled_share()
+        self.is_resting = False
+
+    async def _may_rest(self, heartbeats: Heartbeats) -> bool:
+        host = self._driver.host
+        held, is_sampling = await self._driver.work(
+            lambda: (host.held_addresses(with_sample=False), host.is_sampling)
+        )
+        self._enough = max(self._enough, min(len(held), MOST_QUIET_ROUNDS))
+        hosts = set(map(host_in, held))
+        return self._is_calm() and not is_sampling and all(map(heartbeats.vouch_for, hosts))
+
+    def _is_calm(self) -> bool:
+        return self._quiet >= self._enough and not self._has_reconnected()
+
+    def _has_reconnected(self) -> bool:
+        return self._connections != self._driver.connection.counts["connections"]
+
+    async def _settled_share(self) -> float:
+        self._reviewed = self._driver.envelopes_heard
+        if (share := await self._review()) < 1:
+            self.wake()
+        return share
+
+    async def _pause(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._hurry.wait()
+
+
+async def _await_answers(driver: Driver, identity: Identity) -> bool:
+    """Until they are in or no longer to be expected. Returns whether the broker passed an echo."""
+    give_up_at, is_heard = time.monotonic() + LONGEST_ROUND_S, True
     while not await _all_answered(driver):
         owed = driver.awaited
         checks = [asyncio.create_task(_is_busy(driver, host)) for host in owed]
@@ -33,7 +151,7 @@ async def finish_round(driver: Driver, identity: Identity) -> bool:
         is_stuck = not is_any_busy and driver.awaited == owed
         if is_stuck or not is_heard or time.monotonic() > give_up_at:
             break
-    return is_heard and _chances_to_miss_mail(driver) == missed_before
+    return is_heard
 
 
 async def _all_answered(driver: Driver) -> bool:

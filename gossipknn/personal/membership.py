@@ -1,29 +1,55 @@
-"""Joining a network, knowing what that shares and with whom, and leaving it."""
+"""Joining a network, and leaving it."""
 
-import asyncio
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from gossipknn.core.addresses import EVERYONE, host_name_for
 from gossipknn.core.settings import Settings
 from gossipknn.errors import InputError, NetworkError
+from gossipknn.node.absence import KEEP_DAYS, KEEP_S, Roll, is_note_kept, packed
 from gossipknn.node.joining import adopted, settings_of_network
-from gossipknn.personal.archive import KEEP_DAYS
-from gossipknn.personal.collection import Collection
 from gossipknn.personal.state import Membership, State, claim, opened_state, state_path, state_paths
 from gossipknn.transport.access import Access
 from gossipknn.transport.calling import Caller
-from gossipknn.transport.connection import Connection, Packet
+from gossipknn.transport.connection import Connection
 from gossipknn.transport.questions import Forget
 
 log = logging.getLogger(__name__)
 
 NODE_STOP_WAIT_S = 30.0
-ECHO_WAIT_S = 10.0
 _NO_CATALOG = Settings().naming
+
+
+class Farewell(NamedTuple):
+    """What leaving achieved. As text, it tells the person."""
+
+    access: Access
+    is_kept: bool  # Whether the broker holds the word for those who are absent.
+    was_revoked: bool = False
+
+    def __str__(self) -> str:
+        if self.was_revoked:
+            return (
+                "You share nothing now. Your membership had ended already, and each node erases"
+                " your ratings when it hears of that."
+            )
+        start = f"You share nothing now with {audience_of(self.access)}."
+        if self.is_kept:
+            return (
+                f"{start} The broker has a request to erase your ratings in place of its copy."
+                " Members' nodes obey it now, or when they are next online. Any copy that it does"
+                f" not reach expires within {KEEP_DAYS} days."
+            )
+        return (
+            f"{start} Those online have been asked to erase your ratings, but the broker did not"
+            f" keep that request for the others. Their copies expire within {KEEP_DAYS} days:"
+            " leave again later to reach them sooner."
+        )
 
 
 def host_for(name: str, access: Access) -> str:
@@ -37,8 +63,11 @@ def audience_of(access: Access) -> str:
 
 def membership_in(state: State, access: Access) -> Membership | None:
     """None unless this is the network that the person last agreed to share with."""
-    last = state.membership
-    return last if last and audience_of(last.access) == audience_of(access) else None
+    if (last := state.membership) is None:
+        return None
+    if last.access.keys and access.keys:  # A club may move to another broker.
+        return last if last.access.keys.authority == access.keys.authority else None
+    return last if audience_of(last.access) == audience_of(access) else None
 
 
 async def settings_for(
@@ -50,7 +79,7 @@ async def settings_for(
     try:
         theirs = await settings_of_network(access)
     except NetworkError as error:
-        if last is None:
+        if last is None and "naming" not in access.settings:  # An invitation says enough.
             raise
         log.warning("starting offline, and trying on: %s", error)
         theirs = {}
@@ -58,32 +87,11 @@ async def settings_for(
     if not theirs and last and not last.has_left:
         # Someone must be the first when a club takes up another catalog.
         theirs = last.settings if naming == _NO_CATALOG else {**last.settings, **ours}
-    if not theirs and naming == _NO_CATALOG:
+    if not theirs and naming == _NO_CATALOG and "naming" not in access.settings:
         log.warning("no one is online to ask: if your club uses a --catalog, restart with it")
     expected = {**ours, **theirs, **access.settings}
     _check_catalog(expected["naming"], ours["naming"])
     return adopted(access, theirs, ours)
-
-
-def disclosure(name: str, access: Access, collection: Collection) -> list[str]:
-    """What is shared and with whom, a sentence to a line."""
-    endpoints, private = access.endpoints, collection.state.private.rows
-    has_login = access.username or all(endpoint.username for endpoint in endpoints)
-    is_encrypted = all(endpoint.uses_tls for endpoint in endpoints)
-    return [
-        f"What: the name {name!r}, and {len(collection.shared_profile):,} films with your stars."
-        " No dates, reviews or links.",
-        f"With whom: everyone on {audience_of(access)}, and whoever runs that broker."
-        + ("" if has_login else " It needs no login, so anyone who can reach it can join.")
-        + ("" if is_encrypted else " The line to it is not encrypted."),
-        f"For how long: others' nodes keep a copy until {KEEP_DAYS} days after they last saw you."
-        " `gossipknn leave` erases it at once from those that are online.",
-        "Kept private: "
-        + (
-            "; ".join(sorted(film.title for film in private.values()))
-            or "nothing. To hold a film back, start with --private TITLE."
-        ),
-    ]
 
 
 def check_name(state: State, name: str) -> None:
@@ -101,6 +109,7 @@ def join(state: State, name: str, access: Access, settings: Settings) -> None:
     with state.transaction():
         if membership_in(state, access) is None:
             state.archive.replace({})
+            state.noted.replace({})
         state.membership = Membership(name, access, settings.record())
 
 
@@ -116,47 +125,61 @@ def member_path(name: str | None, folder: Path | None) -> Path:
     raise InputError("no node has run here: if it ran with --data FOLDER, pass the same")
 
 
-async def leave(path: Path, access: Access | None = None) -> Access:
-    """Stop sharing, and have every host that is online erase the profile. The ratings stay.
-
-    Returns the network that was told: the one last joined, unless `access` gives another.
-    """
+async def leave(path: Path, access: Access | None = None) -> Farewell:
+    """Stop the node that has this state, if it is running, and `withdraw`."""
     with opened_state(path) as state:
-        if (last := state.membership) is None:
-            raise InputError(f"{path.stem} has never shared anything, so there is nothing to erase")
-        state.membership = replace(last, has_left=True)  # A running node sees this, and stops.
-    access = access or last.access
+        _mark_as_left(state)  # A running node sees this, and stops.
     # Only once it has stopped can nothing of its own arrive after the word to forget.
     with claim(path, NODE_STOP_WAIT_S), opened_state(path) as state:
-        with state.transaction():
-            state.membership = replace(last, has_left=True)  # It may have been starting.
-            state.archive.replace({})
+        return await withdraw(state, access)
+
+
+async def withdraw(state: State, access: Access | None = None) -> Farewell:
+    """Stop sharing, and have every host erase the profile. The person's ratings stay.
+
+    It tells the network that was last joined, unless `access` gives another.
+    """
+    last = _mark_as_left(state)
+    with suppress(OSError), state.transaction():  # The others must be told even so.
+        state.archive.replace({})
+    try:
+        return await _ask_to_be_forgotten(last.name, access or last.access)
+    except (InputError, NetworkError) as error:
+        raise NetworkError(
+            f"you share nothing now, but the others have not been told to forget you: {error}."
+            " Leave again once that is mended"
+        ) from error
+
+
+def _mark_as_left(state: State) -> Membership:
+    if (last := state.membership) is None:
+        raise InputError(f"{state.path.stem} has never shared anything, so has nothing to erase")
+    if not last.has_left:
         try:
-            await _ask_to_be_forgotten(last.name, access)
-        except NetworkError as error:
-            raise NetworkError(
-                f"you share nothing now, but the others have not been told to forget you: {error}."
-                " Run `gossipknn leave` again when the broker is up"
-            ) from error
-    return access
+            state.membership = replace(last, has_left=True)
+        except OSError as error:  # To tell the others would be a lie: a restart would share again.
+            raise OSError(f"you have not left: {error}. Free some space, and try again") from error
+    return last
 
 
-async def _ask_to_be_forgotten(name: str, access: Access) -> None:
-    host, returned = host_for(name, access), asyncio.Event()
-
-    def hear(packet: Packet) -> None:
-        if packet.sender == host:
-            returned.set()
-
-    connection = Connection(access, host, hear)
+async def _ask_to_be_forgotten(name: str, access: Access) -> Farewell:
+    host = host_for(name, access)
+    connection = Connection(access, host, lambda _: None)
     caller = Caller(connection)
-    await connection.listen([EVERYONE], caller.conversation)
-    async with connection:
-        caller.tell(EVERYONE, Forget([name]))
-        try:  # It has no answer, but our own copy shows that the broker passed it on.
-            await asyncio.wait_for(returned.wait(), ECHO_WAIT_S)
-        except TimeoutError:
-            raise NetworkError("the broker did not pass the message on") from None
+    await connection.listen([host], caller.conversation)
+    connection.notes.leave(packed(Roll.of([])), KEEP_S)
+    try:
+        async with connection:
+            caller.tell(EVERYONE, Forget([name]))  # Hosts of tables read no notes.
+            await connection.flush()
+            is_kept = await is_note_kept(connection)
+            if not (await connection.caught_up() or is_kept):
+                raise NetworkError("the broker did not pass the message on")
+    except NetworkError:
+        if not connection.is_revoked:
+            raise
+        return Farewell(access, is_kept=False, was_revoked=True)
+    return Farewell(access, is_kept)
 
 
 def _check_catalog(theirs: object, ours: object) -> None:
