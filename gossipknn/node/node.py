@@ -200,7 +200,7 @@ class Node:
         self._rounds.wake()
 
     async def _known_addresses(self) -> set[str]:
-        return set(await self.driver.work(partial(self.host.held_addresses, with_sample=True)))
+        return await self.driver.work(self.driver.held_addresses)
 
     async def _erase_the_revoked(self) -> NoReturn:
         while True:

@@ -109,13 +109,10 @@ class Rounds:
         self.is_resting = False
 
     async def _may_rest(self, heartbeats: Heartbeats) -> bool:
-        host = self._driver.host
-        held, is_sampling = await self._driver.work(
-            lambda: (host.held_addresses(with_sample=False), host.is_sampling)
-        )
+        held = await self._driver.work(self._driver.held_addresses)
         self._enough = max(self._enough, min(len(held), MOST_QUIET_ROUNDS))
         hosts = set(map(host_in, held))
-        return self._is_calm() and not is_sampling and all(map(heartbeats.vouch_for, hosts))
+        return self._is_calm() and all(map(heartbeats.vouch_for, hosts))
 
     def _is_calm(self) -> bool:
         return self._quiet >= self._enough and not self._has_reconnected()
