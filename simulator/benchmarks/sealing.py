@@ -17,14 +17,13 @@ from gossipknn.data.load import load
 from gossipknn.node.launching.host_process import Job
 from gossipknn.node.launching.launch import Launch
 from gossipknn.node.launching.processes import prepare_for_hosts
-from gossipknn.node.sharding import shard_of
 from gossipknn.simulation.run import NO_FAULTS
 from gossipknn.transport.access import LOOPBACK, Access
 from gossipknn.transport.invitation import read_invitation
 from gossipknn.transport.loop import run
 from simulator.benchmarks.running import Processes, print_row
 
-GOAL, MOST_ROUNDS = 0.98, 200
+GOAL, MOST_ROUNDS = 0.98, 60
 
 
 async def cost_of(dataset: Dataset, jobs: list[Job]) -> tuple[float, float]:
@@ -53,10 +52,10 @@ def jobs_for(dataset: Dataset, hosts: int, url: str, path: Path) -> dict[bool, l
     register = Register([url], hosted=True)
     register.invite(names)
     folder.write(register)
-    shards = {name: shard_of(dataset.ratings, shard, hosts) for shard, name in enumerate(names)}
-    jobs = [
-        Job(name, shards[name], None, Access((url,)), Settings(k=30), 0, None) for name in names
-    ]
+    ratings, jobs = dataset.ratings, []
+    for first, name in enumerate(names):  # Dealt out as a launch expects them.
+        own = ratings.take(range(first, len(ratings.users), hosts)).without_unrated_items()
+        jobs.append(Job(name, own, None, Access((url,)), Settings(k=30), 0, None))
     sealed = [replace(job, access=read_invitation(folder.invitation(job.name))) for job in jobs]
     return {False: jobs, True: sealed}
 
