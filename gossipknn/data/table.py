@@ -17,7 +17,14 @@ from polars.datatypes import DataTypeClass
 
 from gossipknn.compute.compiling import kernel
 from gossipknn.compute.cores import in_shares
-from gossipknn.data.columns import NAMES, Reading, Roles, choose_roles, is_header, is_known_name
+from gossipknn.data.columns import (
+    Reading,
+    Roles,
+    choose_roles,
+    is_header,
+    is_known_name,
+    named_roles,
+)
 from gossipknn.data.files import File, text_of
 from gossipknn.data.formats import Content, Format, bytes_of, content_in, head_of, opened_bytes
 from gossipknn.data.frame import OVERFLOW, READING, Table
@@ -31,7 +38,6 @@ from gossipknn.data.layout import (
     first_line_of,
     guess_layout,
     head_rows,
-    plain,
     quote_for,
     rows_of,
 )
@@ -76,30 +82,32 @@ def more_rows(table: Table, text: bytes, first_line: int) -> Table:
 def table_of(frame: Any, columns: str | None) -> Table:
     """From a pandas or polars frame."""
     reading = Reading.of(columns)
-    return _table_in(
-        (_from_pandas(frame, reading) if hasattr(frame, "iloc") else frame).lazy(), reading
-    )
+    if hasattr(frame, "iloc"):
+        frame = _from_pandas(frame, reading)
+    return _table_in(frame.lazy(), reading)
 
 
 def _from_pandas(frame: Any, reading: Reading) -> pl.DataFrame:
     """Column by column, since `polars.from_pandas` needs pyarrow for text."""
-    names = [str(name) for name in frame.columns.get_level_values(-1)]
-    columns = [column for _, column in frame.items()]
-    index, across = frame.index, plain(str(frame.columns.names[-1]))
-    if not reading.columns and not is_header(names, reading):  # A pivot's labels are its index.
-        corner = "user" if across in NAMES["item"] else "item" if across in NAMES["user"] else ""
-        if corner or any(index.names) or index.dtype.kind != "i" or reading.rows:
-            labels = [str(name or "") for name in index.names]
-            labels[0] = labels[0] if is_known_name(labels[0]) and labels[0] else corner or labels[0]
-            names, columns = (
-                labels + names,
-                [*map(index.get_level_values, range(len(labels))), *columns],
-            )
-    if len(set(names)) < len(names):
+    columns = [
+        (str(name[-1] if isinstance(name, tuple) else name), it) for name, it in frame.items()
+    ]
+    if not reading.columns and not is_header([name for name, _ in columns], reading):
+        columns = _index_of(frame, reading) + columns
+    if len(dict(columns)) < len(columns):
         raise InputError("two of its columns have the same name: rename or drop one")
-    return pl.DataFrame(
-        {name: _values_of(column) for name, column in zip(names, columns, strict=True)}
-    )
+    return pl.DataFrame({name: _values_of(column) for name, column in columns})
+
+
+def _index_of(frame: Any, reading: Reading) -> list[tuple[str, Any]]:
+    """A pandas index as columns, unless it only counts the rows. A pivot keeps its labels there."""
+    names = [str(name or "") for name in frame.index.names]
+    across = named_roles([str(frame.columns.names[-1])])
+    if not named_roles(names) and across.keys() & {"user", "item"}:
+        names[0] = "user" if "item" in across else "item"
+    if not any(names) and frame.index.dtype.kind == "i" and not reading.rows:
+        return []
+    return [(name, frame.index.get_level_values(at)) for at, name in enumerate(names)]
 
 
 def _values_of(column: Any) -> Any:
