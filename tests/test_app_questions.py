@@ -2,6 +2,7 @@
 
 import csv
 import json
+from dataclasses import astuple
 
 import pytest
 from conftest import eventually, run_command, running_node
@@ -11,9 +12,10 @@ from gossipknn.core.settings import Settings
 from gossipknn.data.catalog import Film
 from gossipknn.errors import InputError
 from gossipknn.node import queries
+from gossipknn.recommend import everybody
 from gossipknn.recommend.answers import Wishes
 from gossipknn.recommend.asking import films_for, films_for_visitor, films_like, predict_film
-from gossipknn.recommend.offline import audience_in, everybodys_films, neighborhood_in
+from gossipknn.recommend.offline import audience_in, neighborhood_in
 from gossipknn.transport.client import Client
 
 CATALOG = {
@@ -67,16 +69,31 @@ def test_an_app_means_an_id_and_a_person_a_title():
     assert films_for(held, CATALOG, Wishes(exclude=("Aliens",), by_title=True))[0].item == "3"
     with pytest.raises(InputError, match=r"Hamlet \(1948\) is 'id 4'; Hamlet \(1996\) is 'id 5'"):
         predict_film(held, CATALOG, "Hamlet")
+    with pytest.raises(InputError, match="which film is 'Hamlet'"):
+        films_like(AUDIENCE, CATALOG, "Hamlet", Wishes())
     with pytest.raises(InputError, match="has the title or id 'Zardoz'"):
         predict_film(held, CATALOG, "Zardoz")
 
 
-def test_everybody_gets_what_each_would_be_told():
+@pytest.mark.parametrize("processes", [1, 2])
+def test_everybody_gets_what_each_would_be_told(processes, monkeypatch):
+    monkeypatch.setattr(everybody, "_FEWEST_USERS", 1)
     wishes, settings = Wishes(n=2, offset=1), Settings(k=2, visitors=1)
-    assert dict(everybodys_films(RATINGS, CATALOG, settings, wishes)) == {
-        user: films_for(neighborhood_in(RATINGS, user, settings), CATALOG, wishes)
-        for user in PEOPLE
-    }
+    lists = dict(everybody.everybodys_films(RATINGS, CATALOG, settings, wishes, processes))
+    assert list(lists) == RATINGS.users
+    for user, picks in lists.items():
+        told = films_for(neighborhood_in(RATINGS, user, settings), CATALOG, wishes)
+        assert picks == [astuple(film)[:4] for film in told]
+
+
+def test_a_newcomers_genre_tells_what_their_few_films_share():
+    fans = {f"p{at}": {"w1": 5, "w2": 5, "western": 4.5, "famous": 5} for at in range(5)}
+    held = neighborhood_in(
+        Ratings.from_profiles(fans | {"new": {"w1": 5, "w2": 5}}), "new", Settings()
+    )
+    westerns = dict.fromkeys(["w1", "w2", "western"], Film("W", 1960, ("Western",)))
+    assert items(films_for(held, {}, Wishes())) == ["famous", "western"]
+    assert items(films_for(held, westerns, Wishes())) == ["western", "famous"]
 
 
 def test_the_commands_answer_from_a_file(tmp_path):
@@ -107,8 +124,8 @@ async def test_a_network_answers_them_all(broker, monkeypatch):
         ]
         assert items(await client.for_visitor(["Alien"], 1, disliked=["4"])) == ["2"]
         assert items(await client.similar("1", min_year=2000)) == ["3"]
-        everybody = [each async for each in client.recommend_all(1)]
-        assert sorted(user for user, _ in everybody) == sorted(PEOPLE)
-        assert items(dict(everybody)["ann"]) == ["2"]
+        lists = [each async for each in client.recommend_all(1)]
+        assert sorted(user for user, _ in lists) == sorted(PEOPLE)
+        assert items(dict(lists)["ann"]) == ["2"]
         with pytest.raises(InputError, match="choose from Action, Drama, Horror"):
             await client.recommend("ann", genre="komedy")

@@ -72,6 +72,19 @@ def test_a_short_profile_takes_the_scale_that_a_whole_network_uses(people):
     assert predict(neighborhood_in(ratings, "new", Settings()), {}, "unknown").predicted > 5
 
 
+@pytest.mark.parametrize(
+    "rescaled", [lambda s: 20 * s, lambda s: s - 3, lambda s: 5 * s - 15, lambda s: s / 2.5]
+)
+def test_a_whole_network_may_use_any_scale(people, rescaled):
+    whole = {u: {i: round(s + 0.1) for i, s in profile.items()} for u, profile in people.items()}
+    other = {u: {i: rescaled(s) for i, s in profile.items()} for u, profile in whole.items()}
+    users = [*people][:10]
+    for usual, films in zip(top_tens(whole, users), top_tens(other, users), strict=True):
+        assert len(films.keys() & usual.keys()) >= 7
+        for item in films.keys() & usual.keys():
+            assert rescaled(usual[item] - 0.3) < films[item] < rescaled(usual[item] + 0.3)
+
+
 @pytest.mark.parametrize("first", range(0, 30, 6))
 def test_in_a_club_of_six_a_typo_or_another_scale_spoils_nobodys_list(people, first):
     club = dict([*people.items()][first : first + 6])

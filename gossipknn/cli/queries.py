@@ -295,19 +295,18 @@ def _save_all(
     wishes: Wishes,
     json: bool,
 ) -> None:
-    from gossipknn.recommend.saving import save_lists
+    from gossipknn.compute.cores import THREADS
+    from gossipknn.recommend.everybody import Listed, everybodys_films, save_lists
 
-    async def gather(client: "Client") -> list[tuple[str, list[Recommendation]]]:
+    async def gather(client: "Client") -> list[Listed]:
         return sorted(
             [each async for each in client.recommend_all(**structs.asdict(wishes))],
             key=itemgetter(0),
         )
 
-    lists: Iterable[tuple[str, list[Recommendation]]]
+    lists: Iterable[Listed]
     if file:
-        from gossipknn.recommend.offline import everybodys_films
-
-        lists = everybodys_films(*file, wishes)
+        lists = everybodys_films(*file, wishes, THREADS)
     else:
         lists = ask_network(brokers, network, gather)
     users, rows = save_lists(out.expanduser(), lists, wishes.offset + 1)

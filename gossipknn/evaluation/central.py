@@ -131,7 +131,7 @@ class Central:
         seen = map(self._column_of.get, train.seen.get(train.users[row], ()))
         scores[self._place_of[[column for column in seen if column is not None]]] = -np.inf
         scores[self._places[slice(*train.offsets[row : row + 2])]] = -np.inf
-        for _ in range(min(LIST_LENGTH, np.count_nonzero(scores > -np.inf))):
+        for _ in range(min(LIST_LENGTH, int(np.sum(scores > -np.inf)))):
             best.append(scores.argmax())
             scores[best[-1]] = -np.inf
         return self._by_likes[best]

@@ -36,6 +36,7 @@ def answer_from(
 ) -> Answer:
     panel = advice.panel
     best = np.array([column_of[panel.items[film]] for film in advice.ranking()[:LIST_LENGTH]], int)
-    if asked is None:
+    if asked is None or advice.levels is None:
         return Answer(best, None)
-    return Answer(best, advice.stars(np.array([panel.film_of(train.items[at]) for at in asked])))
+    films = np.array([panel.film_of(train.items[column]) for column in asked])
+    return Answer(best, np.array(advice.stars(films), np.float32))

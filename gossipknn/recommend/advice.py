@@ -12,7 +12,7 @@ from gossipknn.recommend.tuning import BOLD
 _LETDOWN = 0.125
 # What it adds to a film's score, as a share of the tenth best score, if the club's only other
 # member loves it. In a larger club each member's word counts for less, by the root of their number.
-_MEMBERS_WORD = 0.7
+_MEMBERS_WORD = 0.4
 
 
 class Advice:
@@ -46,11 +46,12 @@ class Advice:
         """The films that may be recommended, best first."""
         return ranked(self.scores, self.is_good & self.is_new)
 
-    def stars(self, films: Places) -> Floats | None:
+    def stars(self, films: Places) -> list[float] | list[None]:
         """On the person's own scale."""
         if self.levels is None:
-            return None
-        return self.panel.scales.stars(self._row, self.levels[films])
+            return [None] * len(films)
+        stars: list[float] = self.panel.scales.stars(self._row, self.levels[films]).tolist()
+        return stars
 
     def liked_by_the_alike(self) -> NDArray[np.bool_]:
         """Whether someone who shares a film with the person has any liking for it."""

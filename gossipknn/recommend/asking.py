@@ -13,6 +13,7 @@ from gossipknn.data.matching import find_films, match_film
 from gossipknn.errors import InputError
 from gossipknn.recommend.advice import Advice, ranked
 from gossipknn.recommend.answers import Filter, Recommendation, Wishes
+from gossipknn.recommend.hints import heed_catalog
 from gossipknn.recommend.panel import Panel, Visit
 from gossipknn.recommend.recommender import chosen, explained, predict, recommend
 
@@ -51,7 +52,7 @@ def films_for_visitor(
 ) -> list[Recommendation]:
     """With no films to go by, they get what is popular."""
     levels = {
-        _film(catalog, text, wishes): level
+        _film(catalog, text, wishes, is_needed=len(liked) + len(disliked) == 1): level
         for texts, level in ((liked, 1.0), (disliked, _DISLIKE))
         for text in texts
     }
@@ -62,8 +63,9 @@ def films_like(
     audience: Audience, catalog: Catalog, film: str, wishes: Wishes
 ) -> list[Recommendation]:
     """What those who like a film like more than others do. None, if nobody likes it."""
-    panel = Panel(_visit(audience, catalog, {_film(catalog, film, wishes): 1.0}, wishes))
-    advice = Advice(panel, variety=wishes.variety, is_bold=True)
+    item = _film(catalog, film, wishes, is_needed=True)
+    panel = Panel(_visit(audience, catalog, {item: 1.0}, wishes))
+    advice = heed_catalog(Advice(panel, variety=wishes.variety, is_bold=True), catalog)
     ranking = ranked(advice.scores, advice.is_good & advice.is_new & advice.liked_by_the_alike())
     films = chosen(panel, ranking, catalog, wishes.n, filter_for(wishes, catalog), wishes.offset)
     return explained(advice, catalog, films)
@@ -111,10 +113,14 @@ def _check_known(items: dict[str, float], known: list[Container[str]], wishes: W
         raise _unknown(unknown[0])
 
 
-def _film(catalog: Catalog, text: str, wishes: Wishes) -> str:
+def _film(catalog: Catalog, text: str, wishes: Wishes, *, is_needed: bool) -> str:
+    """An app's doubtful title is passed over, unless there is nothing else to go by."""
     if wishes.by_title:
         return _typed_film(catalog, text)
-    return text if text in catalog or text.isdecimal() else match_film(catalog, text).item or text
+    if text in catalog or text.isdecimal():
+        return text
+    match = match_film(catalog, text)
+    return _typed_film(catalog, text) if match.candidates and is_needed else match.item or text
 
 
 def _typed_film(catalog: Catalog, text: str) -> str:

@@ -10,14 +10,14 @@ from scipy.sparse import csr_array
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Settings
 from gossipknn.recommend.blend import Caution, Matrix
-from gossipknn.recommend.scale import Floats, Scales
+from gossipknn.recommend.scale import Floats, Scales, usual_scale
 from gossipknn.recommend.tuning import choose_caution, loved_shares
 
 
 class Crowd:
     def __init__(self, ratings: Ratings) -> None:
         ratings = ratings.without_unrated_items()
-        self.usual = Scales.of(ratings).usual()
+        self.usual = usual_scale(ratings)
         self.items = list(ratings.items)
         self.film_of = {item: film for film, item in enumerate(self.items)}
         self.row_of = {user: row for row, user in enumerate(ratings.users)}

@@ -1,24 +1,18 @@
 """What settled peers would have in view, taken from a whole rating table with no gossip."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
-from gossipknn.compute.cores import in_parallel
 from gossipknn.core.neighborhood import Neighborhood
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Settings
-from gossipknn.data.catalog import Catalog
 from gossipknn.errors import InputError
 from gossipknn.graph.exact import nearest
-from gossipknn.recommend.answers import Recommendation, Wishes
-from gossipknn.recommend.asking import Audience, filter_for
+from gossipknn.recommend.asking import Audience
 from gossipknn.recommend.crowd import draw_sample
-from gossipknn.recommend.recommender import recommend
 from gossipknn.recommend.scale import sums_by_row
-
-_USERS_AT_ONCE = 20_000
 
 
 class Settled:
@@ -56,23 +50,6 @@ def neighborhood_in(ratings: Ratings, user: str, settings: Settings, seed: int =
 
 def audience_in(ratings: Ratings, settings: Settings) -> Audience:
     return Audience(draw_sample(ratings, settings), partial(_raters_of, ratings))
-
-
-def everybodys_films(
-    ratings: Ratings, catalog: Catalog, settings: Settings, wishes: Wishes
-) -> Iterator[tuple[str, list[Recommendation]]]:
-    """Each user, with the films that they would get if they asked."""
-    only, everyone = filter_for(wishes, catalog), range(len(ratings.users))
-
-    def films(settled: Settled, row: int) -> tuple[str, list[Recommendation]]:
-        held, (n, offset) = settled.neighborhood(row), (wishes.n, wishes.offset)
-        return ratings.users[row], recommend(
-            held, catalog, n, only, offset=offset, variety=wishes.variety
-        )
-
-    for start in everyone[::_USERS_AT_ONCE]:
-        rows = everyone[start : start + _USERS_AT_ONCE]
-        yield from in_parallel(partial(films, Settled(ratings, rows, settings)), rows)
 
 
 def _raters_of(ratings: Ratings, items: Sequence[str], most: int) -> Ratings:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,11 +11,19 @@ from gossipknn.data.catalog import Catalog, Film
 from gossipknn.errors import InputError
 from gossipknn.recommend.advice import Advice, ranked
 from gossipknn.recommend.answers import ANY_FILM, Filter, GroupFilm, Recommendation
+from gossipknn.recommend.hints import heed_catalog
 from gossipknn.recommend.panel import UNKNOWN, Panel, Places
 from gossipknn.recommend.reasons import grounds_for
-from gossipknn.recommend.scale import MIDDLE, Floats
+from gossipknn.recommend.scale import MIDDLE
 
-_RECENT_EVERY = 3  # In a club's list, one place in so many is for films newer than the background.
+
+class Pick(NamedTuple):
+    """A recommendation without its reasons, which take a quarter of the time."""
+
+    item: str
+    title: str
+    score: float
+    predicted: float | None
 
 
 def recommend(
@@ -30,19 +39,25 @@ def recommend(
 
     `offset` skips so many of the best, and `variety` trades accuracy for less known films.
     """
-    advice = _advice(Panel(neighborhood), catalog, 0, variety)
-    return explained(
-        advice, catalog, chosen(advice.panel, advice.ranking(), catalog, n, only, offset)
-    )
+    advice = heed_catalog(Advice(Panel(neighborhood), variety=variety), catalog)
+    films = chosen(advice.panel, advice.ranking(), catalog, n, only, offset)
+    return explained(advice, catalog, films)
+
+
+def picks(
+    neighborhood: Neighborhood, catalog: Catalog, n: int, only: Filter, offset: int, variety: bool
+) -> list[Pick]:
+    advice = heed_catalog(Advice(Panel(neighborhood), variety=variety), catalog)
+    return _named(advice, catalog, chosen(advice.panel, advice.ranking(), catalog, n, only, offset))
 
 
 def predict(neighborhood: Neighborhood, catalog: Catalog, item: str) -> Recommendation:
     """What the person would make of one film, whether or not it would be recommended."""
-    advice = _advice(Panel(neighborhood), catalog, 0, False)
+    advice = heed_catalog(Advice(Panel(neighborhood)), catalog)
     films = np.array([advice.panel.film_of(item)])
     if films[0] != UNKNOWN:
         return explained(advice, catalog, films)[0]
-    [usual] = _listed(advice.stars(films), 1)
+    [usual] = advice.stars(films)
     return Recommendation(item, _title(catalog, item), 0.0, usual, "none", worth_watching=False)
 
 
@@ -59,7 +74,10 @@ def for_group(
     panel, users = Panel(neighborhood), neighborhood.profiles.users
     for user in set(coming) - set(users):
         raise InputError(f"there is no profile of {user!r} here: choose from those who are known")
-    advices = {user: _advice(panel, catalog, users.index(user), variety) for user in coming}
+    advices = {
+        user: heed_catalog(Advice(panel, users.index(user), variety=variety), catalog)
+        for user in coming
+    }
     if not advices:
         return []
     suits, appeals = np.ones(len(panel.items), np.bool_), []
@@ -71,7 +89,7 @@ def for_group(
         best = advice.scores[advice.is_new].max(initial=1e-12)
         appeals.append(np.sqrt(advice.scores.clip(0) / best))
     films = chosen(panel, ranked(np.mean(appeals, axis=0), suits), catalog, n, only, 0)
-    stars = [_listed(advice.stars(films), len(films)) for advice in advices.values()]
+    stars = [advice.stars(films) for advice in advices.values()]
     return [
         GroupFilm(item, _title(catalog, item), dict(zip(advices, predicted, strict=True)))
         for item, *predicted in zip((panel.items[film] for film in films), *stars, strict=True)
@@ -93,13 +111,10 @@ def chosen(
 
 
 def explained(advice: Advice, catalog: Catalog, films: Places) -> list[Recommendation]:
-    items, stars = advice.panel.items, _listed(advice.stars(films), len(films))
+    named, items = _named(advice, catalog, films), advice.panel.items
     return [
         Recommendation(
-            item=items[film],
-            title=_title(catalog, items[film]),
-            score=float(advice.scores[film]),
-            predicted=predicted,
+            *pick,
             source=grounds.source,
             rated_by=grounds.rated_by,
             liked_by=grounds.liked_by,
@@ -107,32 +122,15 @@ def explained(advice: Advice, catalog: Catalog, films: Places) -> list[Recommend
             fans=grounds.fans,
             worth_watching=bool(advice.is_good[film]),
         )
-        for film, predicted, grounds in zip(films, stars, grounds_for(advice, films), strict=True)
+        for film, pick, grounds in zip(films, named, grounds_for(advice, films), strict=True)
     ]
 
 
-def _advice(panel: Panel, catalog: Catalog, row: int, variety: bool) -> Advice:
-    advice = Advice(panel, row, variety=variety)
-    if panel.has_background:
-        _lift_recent_films(advice, catalog)
-    return advice
-
-
-def _lift_recent_films(advice: Advice, catalog: Catalog) -> None:
-    """The background cannot speak for a film that came out after it, so that gets places kept."""
-    panel, ranking = advice.panel, advice.ranking()
-    years = np.array([(film and film.year) or 0 for film in map(catalog.get, panel.items)])
-    known = len(panel.crowd.items)
-    is_recent = (ranking >= known) & (years[ranking] >= years[:known].max(initial=1))
-    rivals = advice.scores[ranking[~is_recent]][1 :: _RECENT_EVERY - 1]
-    recent = ranking[is_recent][: len(rivals)]
-    just_ahead = np.nextafter(rivals[: len(recent)], np.inf)
-    advice.scores[recent] = np.maximum(advice.scores[recent], just_ahead)
+def _named(advice: Advice, catalog: Catalog, films: Places) -> list[Pick]:
+    items = [advice.panel.items[film] for film in films]
+    titles = (_title(catalog, item) for item in items)
+    return list(map(Pick, items, titles, advice.scores[films].tolist(), advice.stars(films)))
 
 
 def _title(catalog: Catalog, item: str) -> str:
     return catalog.get(item, Film(item)).title
-
-
-def _listed(stars: Floats | None, count: int) -> list[float] | list[None]:
-    return [None] * count if stars is None else stars.tolist()

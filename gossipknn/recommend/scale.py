@@ -17,6 +17,7 @@ LIKED = 0.5999  # From 3.5 stars of 5, or 7 of 10.
 LOVED = 0.7499  # From 4 stars of 5.
 
 _TOPS = (5, 10, 100, 1_000)  # Where scales usually end.
+_FAINT_PRAISE = 3  # Someone who never gave this many stars liked nothing, and has no lower top.
 _TELLING = 10  # With this many ratings, not all alike, a profile shows its own scale.
 _QUORUM = 20  # With this many such profiles, a sample shows what scale is usual.
 
@@ -41,25 +42,23 @@ class Scales(NamedTuple):
         is_slip = np.abs(ratings.values) > np.repeat(limit, lengths)
         values = np.where(is_slip, np.nan, ratings.values)
         least, most = (_by_row(end, ratings.offsets, values) for end in (np.fmin, np.fmax))
-        size, is_shown = np.maximum(most, -least), (lengths >= _TELLING) & (least < most)
-        is_signed = sums_by_row(ratings.offsets, values < 0) > lengths // 10
+        size, is_long = np.maximum(most, -least), lengths >= _TELLING
+        is_shown = is_long & (least < most)
+        is_signed = sums_by_row(ratings.offsets, values < 0) > is_long  # Among many, one is a slip.
 
         # One star is the worst of five, but the best of thumbs and of fractions.
         is_fraction = (size <= 1) & (is_shown | (least < 0.5) | (most % 0.5 > 0)) & (lengths > 0)
         guessed = np.select([size <= 5, size <= 10], [5, 10], size)
-        shown = np.where(is_signed, size, np.maximum(size, 3))  # Nobody's praise is 2 stars.
+        least_top = min(_FAINT_PRAISE, usual.high) if usual else _FAINT_PRAISE
+        shown = np.where(is_signed, size, np.maximum(size, least_top))
         high = np.where(is_fraction, 1, np.where(is_shown, shown, guessed))
         # Not their lowest rating: for someone who gave only 4 and 5 stars, 4 is still good.
         low = np.where(is_signed, -high, high / 5)
         if usual:
-            is_usual = ~is_shown & (size <= 1.25 * usual.high)
+            # Nor does a profile show that its scale has no minus, if it merely never used one.
+            is_usual = (~is_shown | (usual.low < 0)) & (size <= 1.25 * usual.high)
             low, high = np.where(is_usual, usual.low, low), np.where(is_usual, usual.high, high)
         return cls(low.astype(np.float32), high.astype(np.float32), limit, is_shown)
-
-    def usual(self) -> Scale | None:
-        if np.count_nonzero(self.is_shown) < _QUORUM:
-            return None
-        return Scale(*(float(np.median(end[self.is_shown])) for end in (self.low, self.high)))
 
     def levels(self, ratings: Ratings) -> Floats:
         """Counts have no scale: any use is a like, and a person's most used item is their best."""
@@ -82,6 +81,14 @@ class Scales(NamedTuple):
     def stars(self, row: int, levels: Floats) -> Floats:
         stars: Floats = self.low[row] + levels.clip(0, 1) * (self.high[row] - self.low[row])
         return stars
+
+
+def usual_scale(sample: Ratings) -> Scale | None:
+    """The median of those that its profiles show, if there are enough to outvote any few."""
+    scales = Scales.of(sample, Scale(0, 0))  # Which presumes nothing.
+    if np.count_nonzero(scales.is_shown) < _QUORUM:
+        return None
+    return Scale(*(float(np.median(end[scales.is_shown])) for end in (scales.low, scales.high)))
 
 
 def levels_of(profile: Mapping[str, float]) -> dict[str, float]:

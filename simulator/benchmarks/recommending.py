@@ -1,6 +1,7 @@
 """How good the recommendations are. Each part prints one table of docs/recommending.md."""
 
 import argparse
+import os
 import subprocess
 import sys
 import time
@@ -20,11 +21,9 @@ from gossipknn.evaluation.evaluate import evaluate
 from gossipknn.evaluation.exam import Answer, Asked, Exam
 from gossipknn.evaluation.gossip import gossiping, peers_of
 from gossipknn.evaluation.splits import USUAL_SHARE, split_at_random, split_by_time
-from gossipknn.recommend.answers import Wishes
 from gossipknn.recommend.club import as_club
-from gossipknn.recommend.offline import everybodys_films, neighborhood_in
+from gossipknn.recommend.offline import neighborhood_in
 from gossipknn.recommend.recommender import recommend
-from gossipknn.recommend.saving import save_lists
 from gossipknn.simulation.run import Run
 from simulator.benchmarks.running import print_row
 
@@ -32,7 +31,7 @@ SETS = ("ml-100k", "ml-1m", "ml-latest-small", "movietweetings-100k", "amazon-bo
 METHODS = ("gossip", "central", "ease", "als", "userknn", "popular")
 SMALL = "ml-latest-small"
 WELL_KNOWN, TRIPLES = 20, 8  # For each genre: its most rated films, and newcomers who like three.
-CLUBS, CLUB_SIZE = 40, 8
+CLUB_SIZE = 8
 Profiles = dict[str, dict[str, float]]
 
 
@@ -81,7 +80,9 @@ def newcomers_to(datasets: Path) -> Iterator[tuple[str, Neighborhood]]:
         known = [item for item in by_fame if genre in catalog[item].genres][:WELL_KNOWN]
         for _ in range(TRIPLES if genre not in ("IMAX", "(no genres listed)") else 0):
             liked = dict.fromkeys(rng.choice(known, 3, replace=False).tolist(), 5.0)
-            held = neighborhood_in(Ratings.from_profiles(people | {"new": liked}), "new", Settings())
+            held = neighborhood_in(
+                Ratings.from_profiles(people | {"new": liked}), "new", Settings()
+            )
             yield genre, replace(held, sample=sample)
 
 
@@ -96,7 +97,9 @@ def clubs(datasets: Path) -> None:
         for row in members.tolist():
             held = neighborhood_in(train.take(members), train.users[row], Settings())
             for background in None, others:
-                lists[row, bool(background)] = recommend(as_club(held, background), dataset.catalog, 10)
+                lists[row, bool(background)] = recommend(
+                    as_club(held, background), dataset.catalog, 10
+                )
     column_of = {item: column for column, item in enumerate(train.items)}
 
     def answer(has_background: bool, row: int, _: Asked) -> Answer:
@@ -129,16 +132,26 @@ def speed(datasets: Path) -> None:
     held = [neighborhood_in(ratings, user, Settings()) for user in ratings.users[::60]]
 
     def timed(label: str, work: Callable[[], object], times: int = 1) -> None:
-        cpu, clock = time.process_time(), time.perf_counter()
+        cpu, clock = sum(os.times()[:4]), time.perf_counter()
         work()
-        spans = (time.process_time() - cpu) / times, (time.perf_counter() - clock) / times
+        spans = (sum(os.times()[:4]) - cpu) / times, (time.perf_counter() - clock) / times
         print_row(label, *(f"{s:.1f} s" if s > 0.1 else f"{1e3 * s:.1f} ms" for s in spans))
 
     timed("Choosing the constants", lambda: recommend(held[0], catalog, 10))
     timed("A query", lambda: [recommend(each, catalog, 10) for each in held], len(held))
     with TemporaryDirectory() as folder:
-        arguments = "recommend", "--all", "--out", f"{folder}/all.csv", "--ratings", datasets / "ml-1m"
-        timed("`recommend --all`", lambda: subprocess.run([sys.executable, "-m", "gossipknn", *arguments], check=True))
+        arguments = (
+            "recommend",
+            "--all",
+            "--out",
+            f"{folder}/all.csv",
+            "--ratings",
+            datasets / "ml-1m",
+        )
+        timed(
+            "`recommend --all`",
+            lambda: subprocess.run([sys.executable, "-m", "gossipknn", *arguments], check=True),
+        )
 
 
 def profiles_in(ratings: Ratings) -> Profiles:
