@@ -49,8 +49,10 @@ class Library:
         """What the other hosts' word amounts to."""
         claims = defaultdict(list)
         for host in sorted({*self._told, *self._remembered}):
-            for item, film in self._word_of(host).items():
-                claims[item].append(film)
+            items = {**self._told.get(host, {}), **self._remembered.get(host, {})}
+            films = self.told_by(host, items)
+            for item in items:
+                claims[item].append(films.get(item))
         return {item: film for item, said in claims.items() if (film := agreed_film(item, said))}
 
     @property
@@ -59,8 +61,8 @@ class Library:
         return ChainMap(cast(Any, own), cast(Any, self.fetched)) if self.fetched else own
 
     def told_by(self, host: str, items: Iterable[str]) -> dict[str, Film]:
-        word = self._word_of(host)
-        return {item: film for item in items if (film := word.get(item))}
+        told, remembered = self._told.get(host, {}), self._remembered.get(host, {})
+        return {item: film for item in items if (film := remembered.get(item) or told.get(item))}
 
     def remember(self, words: Mapping[str, Word]) -> None:
         """What hosts that may now be absent have said, by host. It replaces the last."""
@@ -106,10 +108,6 @@ class Library:
             self._silent_since[host] = time.monotonic()
         told |= dict.fromkeys(items) | believable(films or {}, items)
         self._reconsider()
-
-    def _word_of(self, host: str) -> Word:
-        told, remembered = self._told.get(host, {}), self._remembered.get(host, {})
-        return told | {item: film or told.get(item) for item, film in remembered.items()}
 
     def _reconsider(self) -> None:
         vars(self).pop("fetched", None)

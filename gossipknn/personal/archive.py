@@ -16,6 +16,7 @@ from gossipknn.transport.notes import Note
 log = logging.getLogger(__name__)
 
 REFRESH_S = 600  # Being seen again is worth a write only this often.
+RETRY_S = 2.0  # After a write has failed.
 
 
 class Archive:
@@ -28,6 +29,7 @@ class Archive:
             for address, entry in state.archive.rows.items()
         }
         self.problem = ""  # Why it could not be saved.
+        self._retry_at = 0.0
         self._noted = dict(state.noted.rows)
         self._state, self._room = state, room
         self.expire()
@@ -70,6 +72,8 @@ class Archive:
 
     def save(self) -> None:
         state = self._state
+        if time.monotonic() < self._retry_at:
+            return
         try:
             if (self.entries, self._noted) != (state.archive.rows, state.noted.rows):
                 with state.transaction():
@@ -78,6 +82,7 @@ class Archive:
         except OSError as error:
             if not self.problem:
                 log.warning("others' ratings are only in memory for now: %s", error)
+            self._retry_at = time.monotonic() + RETRY_S
             self.problem = f"Other members' ratings are not being saved: {error}."
         else:
             self.problem = ""

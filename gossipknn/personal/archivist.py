@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import partial
 from typing import NoReturn
 
@@ -54,10 +55,13 @@ class Archivist:
     async def run(self) -> NoReturn:
         while True:
             await self._ask_for_notes()
-            for host, note in list(self._unread.items()):
-                await self._read(note)
-                if self._unread[host] is note:
-                    del self._unread[host]
+            if notes := list(self._unread.values()):
+                for note in notes:
+                    await self._read(note)
+                self._pass_on_titles()
+                self._unread = {
+                    host: note for host, note in self._unread.items() if note not in notes
+                }
             if expired := self.archive.expire():
                 await self._node.forget(expired)
             if self._node.is_resting and time.time() - self._looked_at > REFRESH_S:
@@ -106,12 +110,11 @@ class Archivist:
         pair = {"own": self._collection.shared_profile, "theirs": body.ratings}
         view = await asyncio.to_thread(ranked, pair, "own", node.host.settings)
         if (members := self._connection.members) is None or host in members:
-            films = believable(body.films, body.ratings.keys() - self._catalog.keys())
+            films = believable(body.films, self._uncatalogued(body.ratings))
             similarity, seen = float(view.similarities[1]), max(written, old.seen if old else 0)
             self.archive.keep({address: Archived(body.ratings, films, similarity, seen)})
             self._noted_in_round[host] = node.driver.round
             node.library.forget(host)
-            self._pass_on_titles()
 
     async def _archive_the_held(self) -> None:
         node = self._node
@@ -133,7 +136,7 @@ class Archivist:
             is_there = node.heartbeats.vouch_for(host)
             is_current = (address in lately_heard and has_spoken) or (is_there and is_unchanged)
             if is_current and (row <= held.neighbor_count or address in entries or wants_anyone):
-                films = node.library.told_by(host, profile.keys() - self._catalog.keys())
+                films = node.library.told_by(host, self._uncatalogued(profile))
                 seen = self._looked_at if is_there else last_look
                 heard[address] = Archived(profile, films, float(held.similarities[row]), seen)
         self.archive.keep(heard)
@@ -149,10 +152,13 @@ class Archivist:
         assert held is not None
         return held, self._node.host.lately_heard(self._peer)
 
+    def _uncatalogued(self, items: Iterable[str]) -> list[str]:
+        return [item for item in items if item not in self._catalog]
+
     def _pass_on_titles(self) -> None:
         words: dict[str, dict[str, Film | None]] = defaultdict(dict)
         for address, entry in self.archive.entries.items():
             word = words[host_in(address)]
-            for item in entry.profile.keys() - self._catalog.keys():
+            for item in self._uncatalogued(entry.profile):
                 word[item] = entry.films.get(item) or word.get(item)
         self._node.library.remember(words)
