@@ -1,9 +1,15 @@
 """Members of a film club for the tests: in this process, or as the command runs them."""
 
+import asyncio
 import csv
 import zlib
+from contextlib import asynccontextmanager
 
+from conftest import eventually
+
+from gossipknn.core.settings import Settings
 from gossipknn.node.heartbeats import Rhythm
+from gossipknn.node.node import Node
 from gossipknn.node.pacing import Pace
 from gossipknn.personal import membership
 from gossipknn.recommend.recommender import recommend
@@ -37,9 +43,27 @@ def write_catalog(folder, titles):
 
 def running_member(name, broker, folder, ratings, private=(), pace=QUICK, catalog=None):
     """Use it with `async with`. `broker` is a URL or an Access."""
-    access = Access((broker,)) if isinstance(broker, str) else broker
+    access = _access_to(broker)
     export = write_export(folder / f"{membership.host_for(name, access)}.csv", ratings)
     return member_running(name, access, export, pace, private, catalog)
+
+
+@asynccontextmanager
+async def running_table(name, broker, ratings, pace=QUICK, **settings):
+    """Unlike a launch's host, it rests and leaves notes."""
+    node = Node(name, _access_to(broker), Settings(**settings), pace=pace)
+    await node.put(ratings)
+    running = asyncio.create_task(node.run())
+    try:
+        await eventually(node.has_joined.is_set)
+        yield node
+    finally:
+        node.stop()
+        await running
+
+
+def _access_to(broker):
+    return Access((broker,)) if isinstance(broker, str) else broker
 
 
 async def titles_for(member):

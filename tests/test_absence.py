@@ -9,15 +9,13 @@ from contextlib import asynccontextmanager
 
 import aiomqtt
 import pytest
-from club import BOBS, COMMON, QUICK, held_by, running_member, saved_by, titles_for
+from club import BOBS, COMMON, held_by, running_member, running_table, saved_by, titles_for
 from conftest import GOSSIPKNN, eventually
 from secure_brokers import access_of, embedded, new_network, revoke
 
 from gossipknn.broker.server import free_port
 from gossipknn.core.ratings import Ratings
-from gossipknn.core.settings import Settings
 from gossipknn.node.absence import KEEP_S, Roll, SharedProfile, packed, unpacked
-from gossipknn.node.node import Node
 from gossipknn.personal import archivist, membership
 from gossipknn.personal.archive import Archive
 from gossipknn.personal.state import Archived, opened_state, state_path
@@ -47,18 +45,9 @@ async def call_in(*arguments):
         return {address: entry.profile for address, entry in member.archive.entries.items()}
 
 
-@asynccontextmanager
-async def table_of(users, broker):
-    access = Access((broker,)) if isinstance(broker, str) else broker
-    node = Node("shop", access, Settings(), pace=QUICK)
-    await node.put(Ratings.from_profiles({user: {"heat:1995": 5, user: 4} for user in users}))
-    running = asyncio.create_task(node.run())
-    try:
-        await eventually(node.has_joined.is_set)
-        yield node
-    finally:
-        node.stop()
-        await running
+def table_of(users, broker):
+    profiles = {user: {"heat:1995": 5, user: 4} for user in users}
+    return running_table("shop", broker, Ratings.from_profiles(profiles))
 
 
 async def test_eight_who_are_each_online_alone_meet_through_a_restart(tmp_path):

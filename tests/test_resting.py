@@ -3,10 +3,12 @@
 import asyncio
 from contextlib import asynccontextmanager
 
-from club import BOBS, COMMON, QUICK, held_by, running_member
+from club import BOBS, COMMON, QUICK, held_by, running_member, running_table
 from conftest import eventually, running_node
 
+from gossipknn.core.addresses import host_in
 from gossipknn.core.ratings import Ratings
+from gossipknn.data.generate import generate
 from gossipknn.data.matching import new_film
 from gossipknn.node.heartbeats import Rhythm
 from gossipknn.node.pacing import MEMBER, Pace
@@ -68,6 +70,27 @@ async def test_a_host_with_no_heartbeat_is_still_pinged(mosquitto, tmp_path):
             assert ann.others()["launch/kim"].is_online
         await eventually(lambda: not ann.others()["launch/kim"].is_online)
         await eventually(lambda: ann.is_resting)
+
+
+async def test_resting_tables_heal_after_a_crash(mosquitto):
+    url, tap, ratings = mosquitto.url, Tap(), generate(24).ratings
+    pace = Pace(rhythm=Rhythm(first_s=1, longest_s=1, grace_s=1), settled_round_s=0.1)
+    async with (
+        running_table("a", url, ratings.take(range(12)), pace, k=3) as a,
+        tap.before(Access((url,))) as tapped,
+        running_table("b", tapped, ratings.take(range(12, 24)), pace, k=3) as b,
+    ):
+
+        def hosts_listed():
+            lists = (a.host.neighbors_at(row)[1] for row in a.host.rows())
+            return {host_in(address) for one in lists for address in one}
+
+        await eventually(lambda: hosts_listed() == {"a", "b"} and a.is_resting and b.is_resting)
+        tap.is_cut = True
+        await eventually(lambda: hosts_listed() == {"a"})
+        tap.is_cut = False
+        b.driver.connection.reconnect()
+        await eventually(lambda: hosts_listed() == {"a", "b"})
 
 
 def test_a_members_pace_keeps_its_promises():
