@@ -38,7 +38,8 @@ def predict_film(held: Neighborhood, catalog: Catalog, film: str) -> Recommendat
     """`film` is a title, a part of one that fits only one film, or an id."""
     item = _typed_film(catalog, film)
     answer = predict(held, catalog, item)
-    if answer.source == "none" and catalog and item not in (*catalog, *held.profiles.profile(0)):
+    is_known = answer.source != "none" or item in catalog or item in held.profiles.profile(0)
+    if catalog and not is_known:
         raise _unknown(film)
     return answer
 

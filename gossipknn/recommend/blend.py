@@ -20,7 +20,7 @@ _QUALITY = 0.4  # A film's score grows with this power of its mean level.
 # Added to each profile's squared length, as a share of the mean. At 0, a stranger with a single
 # rating would speak as loudly as a neighbor with a hundred.
 _SOFTENING = 0.5
-_TOLERANCE, _MOST_STEPS = 0.07, 50  # A closer solution gives no better lists.
+_TOLERANCE, _MOST_STEPS = 0.04, 50  # A closer solution gives no better lists.
 
 
 class Caution(NamedTuple):
