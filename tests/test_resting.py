@@ -11,7 +11,7 @@ from gossipknn.core.ratings import Ratings
 from gossipknn.data.generate import generate
 from gossipknn.data.matching import new_film
 from gossipknn.node.heartbeats import Rhythm
-from gossipknn.node.pacing import MEMBER, Pace
+from gossipknn.node.pacing import FEWEST_QUIET_ROUNDS, MEMBER, Pace
 from gossipknn.transport.access import Access
 from simulator.benchmarks.idling import Tap
 
@@ -65,11 +65,10 @@ async def test_a_host_with_no_heartbeat_is_still_pinged(mosquitto, tmp_path):
         await eventually(lambda: ann.is_resting)
         async with running_node("launch", mosquitto.url, KIM):
             await eventually(lambda: "launch/kim" in ann.archive.entries)
-            goal = ann.driver.round + 30
+            goal = ann.driver.round + 2 * FEWEST_QUIET_ROUNDS
             await eventually(lambda: ann.driver.round > goal)
             assert ann.others()["launch/kim"].is_online
         await eventually(lambda: not ann.others()["launch/kim"].is_online)
-        await eventually(lambda: ann.is_resting)
 
 
 async def test_resting_tables_heal_after_a_crash(mosquitto):

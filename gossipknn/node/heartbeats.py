@@ -53,8 +53,9 @@ class Heartbeats:
         self.renew()
         driver.answerer.serve(Heartbeat, self._hear, public=True)
 
-    def vouch_for(self, host: str) -> bool:
-        return host in self._promises and self._driver.connection.is_up.is_set()
+    def present(self) -> set[str]:
+        """The other hosts for which a heartbeat vouches."""
+        return set(self._promises) if self._driver.connection.is_up.is_set() else set()
 
     def renew(self) -> None:
         """Tell the others soon that this host's peers have changed."""

@@ -110,9 +110,11 @@ class Rounds:
 
     async def _may_rest(self, heartbeats: Heartbeats) -> bool:
         held = await self._driver.work(self._driver.held_addresses)
-        self._enough = max(self._enough, min(len(held), MOST_QUIET_ROUNDS))
-        hosts = set(map(host_in, held))
-        return self._is_calm() and all(map(heartbeats.vouch_for, hosts))
+        hosts, present = set(map(host_in, held)), heartbeats.present()
+        # A host that is there and has not been met may be across a split, which is slow to heal.
+        wanted = len(held) if present <= hosts else MOST_QUIET_ROUNDS
+        self._enough = max(self._enough, min(wanted, MOST_QUIET_ROUNDS))
+        return self._is_calm() and hosts <= present
 
     def _is_calm(self) -> bool:
         return self._quiet >= self._enough and not self._has_reconnected()

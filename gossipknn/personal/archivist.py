@@ -80,8 +80,8 @@ class Archivist:
         # Once on each connection and day, and again for a host that has come or gone.
         occasion = connection.counts["connections"], time.time() // RENEW_S
         last = self._was_there_at_fetch if occasion == self._fetched_for else {}
-        vouch_for = self._node.heartbeats.vouch_for
-        is_there = {host: vouch_for(host) for host in map(host_in, self.archive.entries)}
+        present = self._node.heartbeats.present()
+        is_there = {host: host in present for host in map(host_in, self.archive.entries)}
         due = [host for host, _ in is_there.items() - last.items()]
         if not due or await notes.fetch(due):
             self._was_there_at_fetch, self._fetched_for = is_there, occasion
@@ -125,7 +125,7 @@ class Archivist:
         self.held = {address: held.profiles.profile(row) for address, row in rows.items()}
         # Not the time now: a laptop that slept since then has not heard from anyone meanwhile.
         last_look, self._looked_at = self._looked_at, time.time()
-        entries, heard = self.archive.entries, {}
+        entries, present, heard = self.archive.entries, node.heartbeats.present(), {}
         # Enough that someone with no film in common with anyone has advisers when offline.
         wants_anyone = len(entries) < 2 * node.host.settings.k
         for address, row in rows.items():
@@ -133,7 +133,7 @@ class Archivist:
             # A note is the later word, unless the peer has spoken since.
             has_spoken = node.driver.round - self._noted_in_round.get(host, -2) >= 2
             is_unchanged = address in entries and entries[address].profile == profile
-            is_there = node.heartbeats.vouch_for(host)
+            is_there = host in present
             is_current = (address in lately_heard and has_spoken) or (is_there and is_unchanged)
             if is_current and (row <= held.neighbor_count or address in entries or wants_anyone):
                 films = node.library.told_by(host, self._uncatalogued(profile))

@@ -131,12 +131,12 @@ class Member(Node):
 
     def others(self) -> dict[str, Other]:
         """Everyone in the views, by address."""
-        others, now = {}, time.time()
+        others, present, now = {}, self.heartbeats.present(), time.time()
         for address in self._profiles():
             host, entry = host_in(address), self.archive.entries.get(address)
             # A launch's hosts send no heartbeats.
             is_held = address in self.archivist.held and host not in self.heartbeats.away
-            is_online = self.is_online and (self.heartbeats.vouch_for(host) or is_held)
+            is_online = self.is_online and (host in present or is_held)
             others[address] = Other(is_online, entry.seen if entry and not is_online else now)
         return others
 
