@@ -116,6 +116,12 @@ def test_columns_can_be_named(read, columns):
     assert profiles_of(dataset.ratings) == PROFILES
 
 
+def test_a_control_character_does_not_change_the_encoding(read):
+    rows = "".join(f"zoë{at % 9},Film {at},4.0,2024-02-02\n" for at in range(100))
+    text = f"user,movie,rating,date\nzoë1,\x1b[32mFilm\x1b[0m,4.0,2024-02-02\n{rows}"
+    assert "zoë0" in read(text).ratings.users
+
+
 def test_a_table_without_ratings_has_no_stars(read):
     ratings = read("user,item\nann,a\nbob,a\n").ratings
     assert not ratings.has_stars

@@ -96,9 +96,11 @@ def ratings_file(source: File) -> File:
 def text_of(content: bytes) -> str:
     """Text from UTF-8, UTF-16 or cp1252, with every line ending in a bare line feed."""
     # Left to choose among all encodings, it reads MovieLens as cp1250.
-    match = charset_normalizer.from_bytes(
+    matches = charset_normalizer.from_bytes(
         content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100
-    ).best()
+    )
+    # Valid UTF-8 is no accident, even where a control character makes cp1252 look tidier.
+    match = min(matches, key=lambda one: one.encoding != "utf_8", default=None)
     if match is None or "\0" in str(match):
         raise InputError("it is not text in UTF-8, UTF-16 or cp1252: save it as CSV in UTF-8")
     return str(match).replace("\r\n", "\n").replace("\r", "\n")
