@@ -36,6 +36,7 @@ FORMS = {  # The header, a row, and whether every change can be read by itself.
     "seen": ("user,item,rating\n", lambda d, u, i: f"{u},{i},{d.choice([-1, *STARS])}\n", True),
     "counts": ("user,item,plays\n", lambda d, u, i: f"{u},{i},{d.randrange(300)}\n", True),
     "no values": ("user\titem\n", lambda d, u, i: f"user{u}\t{i}\n", True),
+    "old Mac lines": ("user,item\r", lambda d, u, i: f"user{u},{i}\r", False),
     "days that may be months": (
         "user,item,rating,date\n",
         lambda d, u, i: f"{u},{i},{d.choice(STARS)},{time_in('%m/%d/%Y', d)}\n",
@@ -101,7 +102,7 @@ def test_rows_written_in_any_pieces_give_what_a_fresh_read_does(tmp_path, form):
     shards = [Followed(path, (shard, 2)) for shard in range(2)]
     for _ in range(2):
         rows = [row(dice, dice.randint(1180, 1210), dice.randint(1000, 1105)) for _ in range(30)]
-        rows += [rows[0].replace("1", "01", 1), " " + rows[1], "nonsense\n", "\n"]
+        rows += [rows[0].replace("1", "01", 1), " " + rows[1], "nonsense" + rows[0][-1], rows[0][-1]]
         text = "".join(dice.sample(rows, len(rows))).encode()
         cut = dice.randrange(len(text))
         for piece in text[:cut], text[cut:]:

@@ -169,7 +169,7 @@ class TableFile:
 
 
 def _whole_lines(content: bytes) -> bytes:
-    return content[: content.rfind(b"\n") + 1]
+    return content[: content.rfind(b"\n") + 1 or content.rfind(b"\r") + 1]
 
 
 def _is_narrow_text(content: bytes) -> bool:
