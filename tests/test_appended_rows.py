@@ -102,7 +102,12 @@ def test_rows_written_in_any_pieces_give_what_a_fresh_read_does(tmp_path, form):
     shards = [Followed(path, (shard, 2)) for shard in range(2)]
     for _ in range(2):
         rows = [row(dice, dice.randint(1180, 1210), dice.randint(1000, 1105)) for _ in range(30)]
-        rows += [rows[0].replace("1", "01", 1), " " + rows[1], "nonsense" + rows[0][-1], rows[0][-1]]
+        rows += [
+            rows[0].replace("1", "01", 1),
+            " " + rows[1],
+            "nonsense" + rows[0][-1],
+            rows[0][-1],
+        ]
         text = "".join(dice.sample(rows, len(rows))).encode()
         cut = dice.randrange(len(text))
         for piece in text[:cut], text[cut:]:

@@ -108,6 +108,7 @@ async def test_a_real_node_is_monitored_and_leaves_politely(mosquitto, start_com
         await eventually(lambda: watcher.host.neighborhood("ann").neighbor_count == 0)
     assert (health["healthy"], health["host"], health["peers"]) == (True, "real", 2)
     assert (metrics["gossipknn_peers"], metrics["gossipknn_connected"]) == (2, 1)
+    assert metrics["gossipknn_resting"] == 0
     assert metrics["gossipknn_sent_bytes_total"] > 0
     assert process.returncode == 0
     assert [json.loads(line)["message"] for line in log.splitlines()][-1] == "real has left"

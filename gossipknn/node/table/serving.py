@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import AsyncExitStack
 
 from gossipknn.data.titles import item_naming
+from gossipknn.node import pacing
 from gossipknn.node.joining import settings_to_join
 from gossipknn.node.node import Node
 from gossipknn.node.table.following import Follower
@@ -41,11 +42,11 @@ async def serve_table(
 async def _node_for(
     follower: Follower, name: str, access: Access, chosen: Mapping[str, object]
 ) -> Node:
-    """A function of its own, so that the host's copy of the ratings is the only one left."""
+    """A function of its own, so that the data set is freed once the host has its copy."""
     dataset = follower.read()
     if dataset.summary:
         log.info("read %s", dataset.summary)
     settings = await settings_to_join(access, {"naming": item_naming(dataset.catalog), **chosen})
-    node = Node(name, access, settings, dataset.catalog or None)
+    node = Node(name, access, settings, dataset.catalog or None, pace=pacing.TABLE)
     await node.put(dataset.ratings)
     return node
