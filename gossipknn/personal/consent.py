@@ -6,7 +6,7 @@ from pathlib import Path
 from gossipknn.core.addresses import DEFAULT_NETWORK
 from gossipknn.data.titles import natural_title
 from gossipknn.errors import InputError
-from gossipknn.personal.archive import KEEP_DAYS
+from gossipknn.node.absence import KEEP_DAYS
 from gossipknn.personal.collection import Collection
 from gossipknn.personal.export import last_export
 from gossipknn.personal.membership import host_for, membership_in
@@ -28,7 +28,7 @@ def disclosure(name: str, access: Access, collection: Collection) -> dict[str, s
     servers = " and ".join(sorted({endpoint.hostname for endpoint in endpoints}))
     club = "the club" if access.network == DEFAULT_NETWORK else f"the club “{access.network}”"
     audience = f"Everyone in {club} that meets at {servers}"
-    if getattr(access, "is_sealed", False):
+    if access.is_sealed:
         audience += ", now or later. That server passes your ratings on, and cannot read them."
     else:
         audience += ", and whoever runs that server."

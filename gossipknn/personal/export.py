@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import quote, unquote_to_bytes
 
 from gossipknn.data.files import opened, ratings_file, text_of
-from gossipknn.data.personal import Entry, LinkedCatalog, Personal, load_catalog, read_personal
+from gossipknn.data.personal import Entry, LinkedCatalog, Personal, read_personal
 from gossipknn.data.titles import item_naming
 from gossipknn.disk import Watcher, replacing
 from gossipknn.errors import InputError
@@ -162,10 +162,6 @@ class ExportReader:
         if self.path and self.path.is_dir():
             return [*self.path.glob("*"), *self.path.glob("*/*")]
         return [self.path] if self.path else []
-
-
-def Export(path: str | Path, source: str | None, collection: Collection) -> ExportReader:
-    return ExportReader(path, load_catalog(source) if source else None, collection)
 
 
 def _ends_mid_line(path: Path) -> bool:

@@ -5,6 +5,7 @@ import re
 from http.client import HTTPConnection
 from urllib.parse import urlencode
 
+from gossipknn.data.matching import new_film
 from simulator.benchmarks.running import PATIENCE_S
 
 
@@ -18,18 +19,22 @@ class Page:
         return self._connection.getresponse().read().decode()
 
     def has_neighbors(self, count: int) -> bool:
-        return f" {count} neighbors" in self.get("/status")
+        online = re.search(r"Online · (\d+) of", self.get("/status"))
+        return online is not None and int(online[1]) >= count
 
-    def explained_titles(self) -> list[str]:
-        rows = self.get("/").split('<li class="film"')[1:]
-        titles = (re.findall("<bdi>(.*?)</bdi>", row)[0] for row in rows if "because of" in row)
-        return list(map(html.unescape, titles))
+    def films(self, address: str = "/") -> list[tuple[str, str]]:
+        """The item and title of each row."""
+        fields = r'name="item" value="(.*?)">\s*<input type="hidden" name="title" value="(.*?)"'
+        rows = re.findall(fields, self.get(address))
+        return [(html.unescape(item), html.unescape(title)) for item, title in rows]
 
-    def rate(self, title: str, stars: float) -> None:
-        form = urlencode({"token": self._token, "title": title, "stars": stars})
+    def rate(self, title: str, stars: float, item: str = "") -> None:
+        """With no item, the film is one outside the catalog."""
+        item = item or new_film(title)[0]
+        form = urlencode({"token": self._token, "item": item, "title": title, "stars": stars})
         kind = {"Content-Type": "application/x-www-form-urlencoded"}
-        self._connection.request("POST", "/rate", form, kind)
+        self._connection.request("POST", "/film", form, kind)
         with self._connection.getresponse() as response:
             response.read()
-            if response.status != 303:
+            if response.status != 200:
                 raise RuntimeError(f"rating {title} gave the status {response.status}")

@@ -50,7 +50,7 @@ def start(processes: Processes, *arguments: object) -> Path:
 
 
 def node_arguments(name: str, export: Path, url: str, folder: Path) -> list[str]:
-    options = ["--name", name, "--broker", url, "--data", str(folder), "--port", "0"]
+    options = ["--name", name, "--broker", url, "--data", str(folder), "--port", "0", "--yes"]
     return ["node", str(export), *options]
 
 
@@ -65,9 +65,9 @@ def time_newcomers(ratings: str) -> None:
         for name, export in EXPORTS.items():
             pages[name] = page = Page(wait_for(partial(printed, logs[name], PAGE_URL)))
             wait_for(partial(page.has_neighbors, Settings().k))
-            wait_for(page.explained_titles)
+            wait_for(page.films)
             seconds = time.monotonic() - began
-            print(f"| From the start to films with reasons, {export.name} | {seconds:.1f} s |")
+            print(f"| From the start to films from k neighbors, {export.name} | {seconds:.1f} s |")
         time.sleep(10)  # Until they have settled, when rounds are at their slowest.
         run(time_a_rating(pages["ann"], url))
 
@@ -87,10 +87,10 @@ async def time_a_rating(page: Page, url: str) -> None:
         addresses = [f"{one.host}/{one.name}" for one in await client.neighbors("ann")]
         before = {address: await likeness(address) for address in addresses}
         stale = holders = [address for address in addresses if before[address] is not None]
-        title = page.explained_titles()[0]
+        item, title = page.films()[0]
         first_round, began = await round_now(), time.monotonic()
-        page.rate(title, 5)
-        change = "gone" if title not in page.explained_titles() else "STILL THERE"
+        page.rate(title, 5, item)
+        change = "gone" if (item, title) not in page.films() else "STILL THERE"
         print(f"| A film rated on the page, {time.monotonic() - began:.2f} s later | {change} |")
         async with asyncio.timeout(PATIENCE_S):
             while stale:
@@ -160,7 +160,7 @@ def _quick_context() -> Any:
     """Where it can, each node is a copy of a process that has loaded the kernels already."""
     if "forkserver" not in multiprocessing.get_all_start_methods():
         return multiprocessing.get_context("spawn")
-    modules = ("node.launching.preload", "cli.app", "personal.page.views")
+    modules = ("node.launching.preload", "cli.app", "personal.page.server")
     multiprocessing.set_forkserver_preload([f"gossipknn.{module}" for module in modules])
     return multiprocessing.get_context("forkserver")
 

@@ -2,19 +2,22 @@
 
 import secrets
 import socket
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from gossipknn.errors import InputError
+from gossipknn.personal.page import actions, views
+from gossipknn.personal.page.rendering import MAX_UPLOAD_BYTES, PERSON, TOKEN
+from gossipknn.personal.person import Person
 from gossipknn.transport.access import LOOPBACK
 from gossipknn.transport.http import only_by_loopback_name
 
 USUAL_PORT = 8642
-MAX_FORM_BYTES = 64_000
-TOKEN = web.AppKey("token", str)  # Every form must bring it back.
+MAX_FORM_BYTES = 200_000
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -43,15 +46,18 @@ def listening_socket(port: int | None) -> socket.socket:
 
 
 @asynccontextmanager
-async def serving(
-    routes: Iterable[web.AbstractRouteDef], listener: socket.socket
-) -> AsyncIterator[str]:
+async def serving(person: Person, listener: socket.socket) -> AsyncIterator[str]:
     """Yields the page's URL."""
     app = web.Application(
-        middlewares=[only_by_loopback_name, _guard], client_max_size=MAX_FORM_BYTES
+        middlewares=[only_by_loopback_name, _guard, actions.explaining_errors],
+        client_max_size=MAX_UPLOAD_BYTES + MAX_FORM_BYTES,
     )
-    app[TOKEN] = secrets.token_urlsafe()
-    app.add_routes(routes)
+    state = person.collection.state
+    if not (token := state.token):
+        token = state.token = secrets.token_urlsafe()
+    app[PERSON], app[TOKEN] = person, token
+    static = web.static("/static", Path(__file__).with_name("static"))
+    app.add_routes([*views.ROUTES, *actions.ROUTES, static])
     app.on_response_prepare.append(_add_headers)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
@@ -70,14 +76,14 @@ async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
     if origin not in (None, f"http://{request.host}") or (is_foreign and not is_followed_link):
         raise web.HTTPForbidden(text="Other sites may not use this page.")
     if request.method not in ("GET", "HEAD"):
-        token = ""
-        if request.content_type == "application/x-www-form-urlencoded":
-            with suppress(UnicodeError, LookupError):  # Of a form that is not text.
-                token = str((await request.post()).get("token"))
+        token, size = "", request.content_length
+        if request.path != "/export" and (size is None or size > MAX_FORM_BYTES):
+            raise web.HTTPRequestEntityTooLarge(MAX_FORM_BYTES, size or 0)
+        with suppress(ValueError, LookupError):  # Of a form that is not text, or is cut short.
+            token = str((await request.post()).get("token"))
         if not (token.isascii() and secrets.compare_digest(token, request.app[TOKEN])):
             raise web.HTTPForbidden(
-                text="Nothing was saved, as that page is from before the node last started."
-                " Go back, reload it, and try again."
+                text="Not saved: this page was made for someone else. Reload it, and try again."
             )
     return await handler(request)
 

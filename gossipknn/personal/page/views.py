@@ -1,219 +1,258 @@
-"""What each address of the page shows or does."""
+"""What each address of the page shows."""
 
 import asyncio
-from collections.abc import Callable
-from datetime import date
-from pathlib import Path
-from typing import NamedTuple, TypeVar
-from urllib.parse import urlencode
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
+import numpy as np
 from aiohttp import web
-from aiohttp.typedefs import Handler
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from gossipknn.core.addresses import host_in, name_in
 from gossipknn.core.neighborhood import Neighborhood
-from gossipknn.data.catalog import Film
-from gossipknn.data.titles import exact_films, find_films, identify_film, split_year
+from gossipknn.data.catalog import Catalog
+from gossipknn.data.matching import find_films, match_film, new_film
+from gossipknn.data.personal import Entry, Outcome
+from gossipknn.data.titles import normalized, split_year
 from gossipknn.errors import InputError
-from gossipknn.personal.archive import KEEP_DAYS
-from gossipknn.personal.collection import STARS
+from gossipknn.node.absence import KEEP_DAYS
 from gossipknn.personal.consent import disclosure
-from gossipknn.personal.member import Member
-from gossipknn.personal.membership import audience_of
-from gossipknn.personal.page.server import TOKEN
+from gossipknn.personal.likeness import Likeness
+from gossipknn.personal.page.rendering import PERSON, Page, digest, page_number, render
+from gossipknn.personal.person import Person
 from gossipknn.recommend.answers import Filter
-from gossipknn.recommend.recommender import recommend
+from gossipknn.recommend.recommender import for_group, recommend
 
-Number = TypeVar("Number", int, float)
-
-RECOMMENDATIONS, FILMS_PER_PAGE, FILMS_IN_COMMON = 20, 50, 30
-_KEPT_IN_ADDRESS = ("genre", "from", "to", "q", "page")
-
-_TEMPLATES = Environment(
-    loader=PackageLoader(__package__),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
+SUGGESTIONS, ROWS = 20, 50  # To a page.
+WELL_KNOWN = 200
+MOST_HELD = 100  # Shown at once. Settling those brings up the next.
 
 
-class Neighbor(NamedTuple):
-    name: str
-    host: str
-    similarity: float
-    last_seen: date | None  # None while it is online.
-    rated: int
-    common: list[tuple[str, float, float]]  # Item, own stars and theirs; the best for both first.
+async def for_you(request: web.Request) -> web.Response:
+    person, view = request.app[PERSON], await _view(request)
+    suggest = partial(recommend, view, person.catalog())
+    return await _suggesting(request, "recommendations", suggest, person.collection.on("watchlist"))
 
 
-class Views:
-    def __init__(self, member: Member) -> None:
-        self._member = member
-
-    def routes(self) -> list[web.AbstractRouteDef]:
-        return [
-            web.get("/", self._explaining_errors(self._recommendations)),
-            web.get("/films", self._explaining_errors(self._films)),
-            web.get("/neighbors", self._neighbors),
-            web.get("/sharing", self._sharing),
-            web.get("/status", self._status),
-            web.post("/rate", self._explaining_errors(self._rate)),
-            web.static("/static", Path(__file__).with_name("static")),
-        ]
-
-    async def _recommendations(self, request: web.Request) -> web.Response:
-        query = request.query
-        years = (_number(query.get(end, ""), int) for end in ("from", "to"))
-        only = Filter(query.get("genre") or None, *years)
-        view, catalog = await self._member.own_view(), self._member.own_catalog()
-        films = await asyncio.to_thread(recommend, view, catalog, RECOMMENDATIONS, only)
-        in_view = (catalog[item] for item in view.profiles.items if item in catalog)
-        genres = sorted({genre for film in in_view for genre in film.genres})
-        return self._render(
-            request,
-            "recommendations",
-            films=films,
-            only=only,
-            genres=genres,
-            peers=len(view.profiles.users) - 1,
-        )
-
-    async def _films(self, request: web.Request) -> web.Response:
-        text, catalog = request.query.get("q", "").strip(), self._member.own_catalog()
-        page, new = max(_number(request.query.get("page", ""), int) or 1, 1), None
-        if text:
-            items = await asyncio.to_thread(find_films, catalog, text)
-            if split_year(text)[1] and not exact_films(catalog, text):
-                new = _typed_film(catalog, text)[1]
-        else:
-            profile, private = (
-                self._member.collection.profile,
-                self._member.collection.private,
-            )
-            items = sorted(
-                profile.keys() | private.keys(),
-                key=lambda item: (-profile.get(item, 0), catalog[item].title),
-            )
-        return self._render(
-            request,
-            "films",
-            text=text,
-            items=items[(page - 1) * FILMS_PER_PAGE : page * FILMS_PER_PAGE],
-            count=len(items),
-            new=new,
-            page=page,
-            has_more=page * FILMS_PER_PAGE < len(items),
-        )
-
-    async def _neighbors(self, request: web.Request) -> web.Response:
-        view, live = await self._member.own_view(), self._member.live_neighborhood()
-        online = live.profiles.users if live else []
-        last_seen = {
-            address: date.fromtimestamp(entry.seen)
-            for address, entry in self._member.archive.entries.items()
-            if address not in online
-        }
-        return self._render(
-            request,
-            "neighbors",
-            neighbors=_neighbors_in(view, last_seen),
-            most_in_common=FILMS_IN_COMMON,
-            keep_days=KEEP_DAYS,
-        )
-
-    async def _sharing(self, request: web.Request) -> web.Response:
-        member, access = self._member, self._member.driver.connection.access
-        return self._render(
-            request,
-            "sharing",
-            audience=audience_of(access),
-            disclosure=disclosure(member.name, access, member.collection),
-        )
-
-    async def _status(self, request: web.Request) -> web.Response:
-        return self._render(request, "status")
-
-    async def _rate(self, request: web.Request) -> web.Response:
-        form = {name: str(value) for name, value in (await request.post()).items()}
-        catalog, item = self._member.own_catalog(), form.get("item", "")
-        if item in catalog:
-            film = catalog[item]
-        elif item in (await self._member.own_view()).profiles.items:
-            film = Film(item)
-        else:
-            item, film = _typed_film(catalog, form.get("title", ""))
-        stars = 0 if "remove" in form else _number(form.get("stars", ""), float)
-        row = _number(form.get("row", ""), int) or 1
-        # Only what was changed on the form counts, or an old tab could share a private film.
-        is_private = "private" in form
-        if stars is not None and stars != _number(form.get("had_stars", ""), float):
-            self._member.collection.change(item, film, stars=stars)
-        if is_private != ("was_private" in form):
-            self._member.collection.change(item, film, is_private=is_private)
-        await self._member.share()
-        path = "/" if form.get("back") == "/" else "/films"
-        query = urlencode({**_kept(request), "saved": item})
-        raise web.HTTPSeeOther(f"{path}?{query}#row-{row}")
-
-    def _explaining_errors(self, handler: Handler) -> Handler:
-        async def handle(request: web.Request) -> web.StreamResponse:
-            try:
-                return await handler(request)
-            except (InputError, OSError) as error:
-                status = 400 if isinstance(error, InputError) else 500
-                return self._render(request, "problem", status, problem=str(error))
-
-        return handle
-
-    def _render(
-        self, request: web.Request, template: str, status: int = 200, **values: object
-    ) -> web.Response:
-        member, live = self._member, self._member.live_neighborhood()
-        html = _TEMPLATES.get_template(f"{template}.html").render(
-            member=member,
-            catalog=member.own_catalog(),
-            profile=member.collection.profile,
-            state=member.collection.state,
-            neighbors_online=live.neighbor_count if live else 0,
-            path=request.path,
-            kept=_kept(request),
-            saved=request.query.get("saved"),
-            token=request.app[TOKEN],
-            star_choices=STARS,
-            **values,
-        )
-        body = html.encode(errors="replace")  # A file's name need not be valid Unicode.
-        return web.Response(body=body, status=status, content_type="text/html", charset="utf-8")
+async def tonight(request: web.Request) -> web.Response:
+    person, view = request.app[PERSON], await _view(request)
+    own, names = view.profiles.users[0], _names_in(view)
+    ticked = request.query.getall("with", []) if "asked" in request.query else [own]
+    coming = [address for address in names if address in ticked]
+    suggest = partial(for_group, view, person.catalog(), coming) if coming else None
+    return await _suggesting(request, "tonight", suggest, [], names=names, coming=coming)
 
 
-def _neighbors_in(view: Neighborhood, last_seen: dict[str, date]) -> list[Neighbor]:
-    own, neighbors = view.profiles.profile(0), []
-    for row in range(1, 1 + view.neighbor_count):
-        address, theirs = view.profiles.users[row], view.profiles.profile(row)
-        common = [(item, own[item], stars) for item, stars in theirs.items() if item in own]
-        common.sort(key=lambda film: -film[1] * film[2])
-        name, host, similarity = name_in(address), host_in(address), float(view.similarities[row])
-        neighbors.append(
-            Neighbor(name, host, similarity, last_seen.get(address), len(theirs), common)
-        )
-    return neighbors
+async def films(request: web.Request) -> web.Response:
+    if text := request.query.get("q", "").strip():
+        return await _search(request, text)
+    shelves = _shelves(request.app[PERSON])
+    if (shelf := request.query.get("shelf", "")) not in shelves:
+        shelf = "rated"
+    page = Page.of(shelves[shelf], request, ROWS)
+    return render(request, "films", text="", new=None, shelves=shelves, shelf=shelf, page=page)
 
 
-def _typed_film(catalog: dict[str, Film], text: str) -> tuple[str, Film]:
-    if "\0" in text:
-        raise InputError("a title cannot hold the character NUL")
-    return identify_film(catalog, text)
+async def export(request: web.Request, problem: str = "") -> web.Response:
+    person, groups = request.app[PERSON], defaultdict[Outcome, list[Entry]](list)
+    for entry in person.export.entries:
+        if entry.outcome not in (Outcome.MATCHED, Outcome.OFF_SCALE):
+            groups[entry.outcome].append(entry)
+    doubtful = groups.pop(Outcome.DOUBTFUL, [])
+    causes = [outcome for outcome in Outcome if outcome in groups]
+    wanted = (one for one in causes if one.name.lower() == request.query.get("rows"))
+    shown = next(wanted, causes[0] if causes else Outcome.MATCHED)
+    return render(
+        request,
+        "export",
+        400 if problem else 200,
+        problems={"export": problem} if problem else {},
+        watched=len(_watched(person)),
+        doubtful=doubtful[:MOST_HELD],
+        most_held=MOST_HELD,
+        groups={outcome: groups[outcome] for outcome in causes},
+        shown=shown,
+        page=Page.of(groups.get(shown, []), request, ROWS),
+    )
 
 
-def _kept(request: web.Request) -> dict[str, str]:
-    """The filter, search and page number, which outlast a rating."""
-    return {name: request.query[name] for name in _KEPT_IN_ADDRESS if request.query.get(name)}
+async def neighbors(request: web.Request) -> web.Response:
+    view = await _view(request)
+    everyone = await asyncio.to_thread(lambda: list(map(partial(_likeness, view), _rows_of(view))))
+    page = Page.of(sorted(everyone, key=lambda one: (one.grade, one.gap)), request, ROWS)
+    return render(request, "neighbors", page=page, names=_names_in(view), keep_days=KEEP_DAYS)
 
 
-def _number(text: str, kind: Callable[[str], Number]) -> Number | None:
+async def neighbor(request: web.Request) -> web.Response:
+    view, address = await _view(request), request.query.get("who", "")
+    row = next((row for row in _rows_of(view) if view.profiles.users[row] == address), None)
+    if row is None:
+        return render(request, "neighbor", name="a former member", one=None)
+    one = _likeness(view, row)
+    lists = {
+        "common": one.common,
+        "agree": one.agreements,
+        "disagree": one.disagreements,
+        "tips": [item for item in one.favorites if item not in view.seen],
+    }
+    if (shown := request.query.get("films", "")) not in lists:
+        shown = "common" if one.common else "tips"
+    page, name = Page.of(lists[shown], request, ROWS), _names_in(view)[address]
+    return render(request, "neighbor", name=name, one=one, lists=lists, shown=shown, page=page)
+
+
+async def sharing(request: web.Request) -> web.Response:
+    person = request.app[PERSON]
+    if not person.member:
+        raise web.HTTPSeeOther("/join")
+    return render(request, "sharing", disclosure=terms_for(person))
+
+
+async def join(request: web.Request, **problems: str) -> web.Response:
+    person = request.app[PERSON]
+    if person.member:
+        raise web.HTTPSeeOther("/")
+    status, shown = 400 if problems else 200, offer_to(person)
+    return render(
+        request, "join", status, problems=problems, disclosure=terms_for(person), digest=shown
+    )
+
+
+async def status(request: web.Request) -> web.Response:
+    return render(request, "layout")
+
+
+ROUTES = [
+    web.get("/", for_you),
+    web.get("/tonight", tonight),
+    web.get("/films", films),
+    web.get("/export", export),
+    web.get("/neighbors", neighbors),
+    web.get("/neighbor", neighbor),
+    web.get("/sharing", sharing),
+    web.get("/join", join),
+    web.get("/status", status),
+]
+
+
+def terms_for(person: Person) -> dict[str, str]:
+    return disclosure(person.name, person.access, person.collection)
+
+
+def offer_to(person: Person) -> str:
+    """Stands for what a yes would share, and with whom."""
+    return digest((terms_for(person), sorted(person.collection.shared_profile)))
+
+
+async def _view(request: web.Request) -> Neighborhood:
+    if member := request.app[PERSON].member:
+        return await member.own_view()
+    raise web.HTTPSeeOther("/join")
+
+
+async def _suggesting(
+    request: web.Request,
+    template: str,
+    suggest: Callable[..., Sequence[object]] | None,
+    exclude: list[str],
+    **values: Any,
+) -> web.Response:
+    person, number, problems = request.app[PERSON], page_number(request), {}
+    found: Sequence[object] = []
     try:
-        return kind(text) if text.strip() else None
-    except ValueError:
-        raise InputError(f"{text[:40]!r} is not a number that fits there") from None
+        years = [_year(request.query.get(end, "")) for end in ("from", "to")]
+        only = Filter(request.query.get("genre") or None, years[0], years[1], tuple(exclude))
+        if suggest:
+            count, variety = number * SUGGESTIONS + 1, person.preferences.variety
+            found = await asyncio.to_thread(suggest, count, only, variety=variety)
+    except InputError as error:
+        problems["filter"] = str(error)
+    rows = found[(number - 1) * SUGGESTIONS :]
+    values["page"] = Page(rows[:SUGGESTIONS], number, len(rows) > SUGGESTIONS)
+    genres = {genre for film in person.catalog().values() for genre in film.genres}
+    values["genres"] = sorted(genres - {"IMAX"})
+    return render(request, template, 400 if problems else 200, problems=problems, **values)
+
+
+async def _search(request: web.Request, text: str) -> web.Response:
+    person = request.app[PERSON]
+    catalog, own = person.catalog(), person.collection.films
+    items = await asyncio.to_thread(find_films, catalog, text, None)
+    items.sort(key=lambda item: item not in own)
+    new, typed, problems = None, None, {}
+    if split_year(text)[1] and not (await asyncio.to_thread(match_film, catalog, text)).item:
+        try:
+            new, typed = new_film(text)
+        except InputError as error:
+            problems["search"] = str(error)
+    return render(
+        request,
+        "films",
+        problems=problems,
+        text=text,
+        page=Page.of(items, request, SUGGESTIONS),
+        own=sum(item in own for item in items),
+        new=None if new in catalog else new,
+        typed=typed,
+    )
+
+
+def _shelves(person: Person) -> dict[str, list[str]]:
+    collection, films = person.collection, person.collection.films
+    profile = collection.profile
+    by_title = partial(sorted, key=lambda item: normalized(films[item].title))
+    shelves = {
+        "watchlist": set(collection.on("watchlist")),
+        "seen": {*collection.on("seen"), *_watched(person)},
+        "dismissed": set(collection.on("dismissed")),
+    }
+    return {
+        "rated": sorted(by_title(profile), key=lambda item: -profile[item]),
+        **{name: by_title(items - profile.keys()) for name, items in shelves.items()},
+        "private": by_title(collection.private),
+        **({"known": known} if (known := _well_known(person, films)) else {}),
+    }
+
+
+def _watched(person: Person) -> set[str]:
+    """A doubtful row's candidates are not recommended either, but most were never seen."""
+    doubtful = (entry for entry in person.export.entries if entry.outcome is Outcome.DOUBTFUL)
+    guesses = {item for entry in doubtful for item in entry.candidates}
+    return person.collection.state.watched.rows.keys() - guesses
+
+
+def _well_known(person: Person, own: Catalog) -> list[str]:
+    if not (person.background and person.preferences.background):
+        return []
+    ratings = person.background.ratings
+    most_rated = np.argsort(-np.bincount(ratings.columns), kind="stable")[:WELL_KNOWN]
+    return [item for column in most_rated.tolist() if (item := ratings.items[column]) not in own]
+
+
+def _rows_of(view: Neighborhood) -> range:
+    """Everyone but the person."""
+    return range(1, len(view.profiles.users))
+
+
+def _likeness(view: Neighborhood, row: int) -> Likeness:
+    return Likeness(view.profiles.users[row], view.profiles.profile(0), view.profiles.profile(row))
+
+
+def _names_in(view: Neighborhood) -> dict[str, str]:
+    """By address, the person first. Anyone may take any name, so namesakes get their host's."""
+    own, *others = view.profiles.users
+    counts = Counter(["You", *map(name_in, view.profiles.users)])
+    names = {
+        one: name if counts[name := name_in(one)] == 1 else f"{name} ({host_in(one)})"
+        for one in sorted(others, key=lambda address: name_in(address).casefold())
+    }
+    return {own: "You", **names}
+
+
+def _year(text: str) -> int | None:
+    if not (text := text.strip()):
+        return None
+    if len(text) == 4 and text.isdecimal():
+        return int(text)
+    raise InputError(f"“{text[:20]}” is not a year: write four digits, such as 1995")
