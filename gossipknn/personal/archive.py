@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
-from gossipknn.node.absence import KEEP_DAYS as KEEP_DAYS
 from gossipknn.node.absence import KEEP_S
 from gossipknn.node.titles import believable
 from gossipknn.personal.state import Archived, Noted, State

@@ -140,9 +140,6 @@ class Member(Node):
             others[address] = Other(is_online, entry.seen if entry and not is_online else now)
         return others
 
-    def live_neighborhood(self) -> Neighborhood | None:
-        return self.host.neighborhood(self.name) if self.is_online else None
-
     async def _view(
         self, peer: str, own: Mapping[str, float], seen: frozenset[str]
     ) -> Neighborhood:
@@ -159,7 +156,7 @@ class Member(Node):
 
     def _sample(self) -> Ratings | None:
         """Without the archived, whose profiles in it may be older. A small club leaves nobody."""
-        live = self.live_neighborhood()
+        live = self.host.neighborhood(self.name) if self.is_online else None
         if not (live and (sample := live.sample)):
             return None
         known = {self._address, *self.archive.entries}
