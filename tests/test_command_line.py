@@ -13,6 +13,7 @@ from typer.main import get_command
 from typer.testing import CliRunner
 
 from gossipknn.cli.app import app
+from gossipknn.cli.destinations import REPORT, RESULTS, Output, check_outputs
 from gossipknn.errors import InputError
 from gossipknn.graph.graph import Graph
 
@@ -55,6 +56,7 @@ def folder(tmp_path, monkeypatch):
         "simulate ml --out new.csv --csv new.csv",
         "simulate ml --report page.html",
         "evaluate ml --report other.csv",
+        "recommend --all --ratings ml --out other.csv",
     ],
 )
 def test_no_output_replaces_a_file_of_another_kind(folder, words):
@@ -73,6 +75,13 @@ def test_a_graph_replaces_an_empty_file_or_a_graph(folder, suffix):
     for k in 2, 1:
         assert invoke(f"build ml --k {k} --out {path}").exit_code == 0
         assert Graph.load(path).k == k
+
+
+def test_results_reports_and_films_are_each_known_again(folder):
+    invoke("simulate ml --rounds 2 --csv results.txt --report run.htm")
+    check_outputs([Output(Path("results.txt"), RESULTS), Output(Path("run.htm"), REPORT)])
+    for _ in range(2):
+        assert invoke("recommend --all --ratings ml --out films.csv").exit_code == 0
 
 
 def test_an_option_with_one_value_is_never_given_twice():
