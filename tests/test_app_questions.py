@@ -124,6 +124,8 @@ async def test_a_network_answers_them_all(broker, monkeypatch):
         ]
         assert items(await client.for_visitor(["Alien"], 1, disliked=["4"])) == ["2"]
         assert items(await client.similar("1", min_year=2000)) == ["3"]
+        assert (await client.predict("ann", "300")).item == "300"
+        assert (await client.predict("ann", "300", by_title=True)).item == "3"
         lists = [each async for each in client.recommend_all(1)]
         assert sorted(user for user, _ in lists) == sorted(PEOPLE)
         assert items(dict(lists)["ann"]) == ["2"]

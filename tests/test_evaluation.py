@@ -151,7 +151,9 @@ def test_als_is_fitted_to_the_training_ratings(split):
 def test_by_round_and_under_faults_the_report_says_all_that_went_wrong(split, tmp_path):
     events = Event(Fault.CRASH, 0.5, at=5), Event(Fault.LEAVE, 0.5, at=99)
     scenario = Scenario(rounds=7, events=events)
-    evaluation = evaluate(split, Settings(k=500), users=40, scenario=scenario, every=2)
+    evaluation = evaluate(
+        split, Settings(k=500), users=40, scenario=scenario, every=2, baselines=False
+    )
     stages = evaluation.record()["results"][0]["rounds"]
     assert [stage["round"] for stage in stages] == [2, 4, 6, 7]
     assert [stage["answered"] == 1 for stage in stages] == [True, True, False, False]

@@ -49,6 +49,7 @@ Every = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Also mark gossip after every Nth round.")
 ]
 Hosts = Annotated[int | None, typer.Option(min=1, help="Spread the peers over this many hosts.")]
+Baselines = Annotated[bool, typer.Option(help="Tune and mark the central methods too.")]
 Report = Annotated[Path | None, typer.Option(help="Save a page of plots, such as quality.html.")]
 
 
@@ -65,6 +66,7 @@ def evaluate_command(
     scenario_file: ScenarioFile = None,
     hosts: Hosts = None,
     variety: Variety = False,
+    baselines: Baselines = True,
     seed: options.Seed = 0,
     report: Report = None,
     columns: options.Columns = None,
@@ -92,6 +94,7 @@ def evaluate_command(
         hosts=hosts,
         every=every,
         variety=variety,
+        baselines=baselines,
         on_step=notice,
     )
     for note in evaluation.notes:

@@ -189,7 +189,9 @@ def predict(
 
         answer = predict_film(file.held_by(peer), file.catalog, film)
     else:
-        answer = ask_network(brokers, network, lambda client: client.predict(peer, film))
+        answer = ask_network(
+            brokers, network, lambda client: client.predict(peer, film, by_title=True)
+        )
     print_json({"peer": peer, **asdict(answer)}) if json else print_films([answer])
 
 

@@ -103,6 +103,7 @@ def evaluate(
     hosts: int | None = None,
     every: int | None = None,
     variety: bool = False,
+    baselines: bool = True,
     on_step: OnStep = lambda _: None,
 ) -> Evaluation:
     """Mark gossip at each of `ks`, or else at `settings.k`, and the central methods.
@@ -135,8 +136,9 @@ def evaluate(
             notes.append(
                 f"gossip is marked on the {marks.answered:.0%} of the users who end online"
             )
-    results += central_results(test, validation, notes, on_step)
-    if variety:
+    if baselines:
+        results += _central_results(test, validation, notes, on_step)
+    if variety and baselines:
         notes.append("only gossip was asked for variety")
 
     least = split.test.values[split.test.values >= test.relevant_from].min()
@@ -151,7 +153,7 @@ def evaluate(
     return Evaluation(results, len(test.rows), protocol, list(dict.fromkeys(notes)))
 
 
-def central_results(
+def _central_results(
     test: Exam, validation: Exam, notes: list[str], on_step: OnStep
 ) -> list[Result]:
     """Each is tuned on `validation`. `notes` is told of any that is skipped."""

@@ -35,8 +35,8 @@ def serve_queries(
         return await asyncio.to_thread(asking.films_for, held, library.catalog, question)
 
     async def predict(question: questions.Predict, sender: str) -> Recommendation:
-        held = await advisers_of(question.peer)
-        return await asyncio.to_thread(asking.predict_film, held, library.catalog, question.film)
+        given = await advisers_of(question.peer), library.catalog, question.film, question.by_title
+        return await asyncio.to_thread(asking.predict_film, *given)
 
     async def audience() -> asking.Audience:
         return audience_in(await driver.work(host.own_ratings), host.settings)

@@ -34,9 +34,11 @@ def films_for(held: Neighborhood, catalog: Catalog, wishes: Wishes) -> list[Reco
     return recommend(held, catalog, wishes.n, only, offset=wishes.offset, variety=wishes.variety)
 
 
-def predict_film(held: Neighborhood, catalog: Catalog, film: str) -> Recommendation:
+def predict_film(
+    held: Neighborhood, catalog: Catalog, film: str, by_title: bool = True
+) -> Recommendation:
     """`film` is a title, a part of one that fits only one film, or an id."""
-    item = _typed_film(catalog, film)
+    item = film if film in catalog and not by_title else _typed_film(catalog, film)
     answer = predict(held, catalog, item)
     is_known = answer.source != "none" or item in catalog or item in held.profiles.profile(0)
     if catalog and not is_known:

@@ -88,7 +88,11 @@ def usual_scale(sample: Ratings) -> Scale | None:
     scales = Scales.of(sample, Scale(0, 0))  # Which presumes nothing.
     if np.count_nonzero(scales.is_shown) < _QUORUM:
         return None
-    return Scale(*(float(np.median(end[scales.is_shown])) for end in (scales.low, scales.high)))
+    high, is_signed = (
+        float(np.median(scales.high[scales.is_shown])),
+        scales.low[scales.is_shown] < 0,
+    )
+    return Scale(-high if is_signed.mean() > 0.25 else high / 5, high)  # Many never use the minus.
 
 
 def levels_of(profile: Mapping[str, float]) -> dict[str, float]:

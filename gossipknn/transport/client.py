@@ -92,10 +92,10 @@ class Client:
                     yield entry
                 start = page.next
 
-    async def predict(self, peer: str, film: str) -> Recommendation:
-        """What the peer makes of one film, given by its title or else its id."""
+    async def predict(self, peer: str, film: str, *, by_title: bool = False) -> Recommendation:
+        """What the peer makes of one film, given by its id or its title."""
         return await self._ask_peer(
-            peer, lambda name: questions.Predict(name, film), Recommendation
+            peer, lambda name: questions.Predict(name, film, by_title), Recommendation
         )
 
     async def neighbors(self, peer: str) -> list[Neighbor]:

@@ -36,7 +36,8 @@ class Recommend(Question, Wishes, frozen=True):
 
 class Predict(Question, frozen=True):
     peer: Name
-    film: Name  # A title, or else an id.
+    film: Name  # An id or a title.
+    by_title: bool = False  # As in `Wishes`.
 
 
 class Neighbors(Question, frozen=True):
