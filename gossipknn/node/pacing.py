@@ -24,7 +24,7 @@ SEARCHING_ROUND_S, SETTLED_ROUND_S = 0.1, 1.0  # At least.
 # long again to say so.
 LULL_S = 0.5
 LONGEST_ROUND_S = 60.0  # So that a host that always says it is busy cannot stop another.
-# Before it rests, a host goes on for a round for each peer that it holds, within these bounds.
+# Before it rests, a host goes on for a round for each peer that it knows, within these bounds.
 # Its peers have by then pinged all whom they hold, so none keeps a profile that is out of date.
 FEWEST_QUIET_ROUNDS, MOST_QUIET_ROUNDS = 12, 140
 
@@ -112,7 +112,9 @@ class Rounds:
         held = await self._driver.work(self._driver.held_addresses)
         hosts, present = set(map(host_in, held)), heartbeats.present()
         # A host that is there and has not been met may be across a split, which is slow to heal.
-        wanted = len(held) if present <= hosts else MOST_QUIET_ROUNDS
+        wanted = (
+            len(held) + len(self._driver.host.rows()) if present <= hosts else MOST_QUIET_ROUNDS
+        )
         self._enough = max(self._enough, min(wanted, MOST_QUIET_ROUNDS))
         return self._is_calm() and hosts <= present
 
