@@ -12,15 +12,15 @@ from gossipknn.evaluation.exam import Exam, Marks
 from gossipknn.evaluation.gossip import gossiping, peers_of
 from gossipknn.evaluation.splits import Split
 from gossipknn.simulation.run import NO_FAULTS, AnyScenario, Run
+from gossipknn.simulation.scenario import Scenario
 
 LABELS = {
     "ndcg": "nDCG@10",
-    "ndcg_few": "few ratings",
+    "ndcg_few": "few",
     "recall": "recall@10",
     "coverage": "coverage",
     "top100_share": "top 100",
     "rmse": "RMSE",
-    "validation_ndcg": "validation",
 }
 # Fixed, so that one command gives one table on any machine.
 _MOST_EASE_BYTES = 2 * 10**9
@@ -70,7 +70,7 @@ class Result:
 class Evaluation:
     results: list[Result]
     users: int  # How many were tested.
-    protocol: str  # How, in a sentence or two.
+    protocol: str  # How, in a few sentences.
     notes: list[str]  # All that a reader of its figures should know.
 
     @property
@@ -134,23 +134,33 @@ def evaluate(
         notes += run.caveats
         if marks.answered < 1:
             notes.append(
-                f"gossip is marked on the {marks.answered:.0%} of the users who end online"
+                f"with k = {plan.k}, gossip is marked on the {marks.answered:.0%} of the users who "
+                "end online, and any other method on all"
             )
     if baselines:
         results += _central_results(test, validation, notes, on_step)
-    if variety and baselines:
-        notes.append("only gossip was asked for variety")
-
-    least = split.test.values[split.test.values >= test.relevant_from].min()
-    relevant = f"Those of {least:g} or more" if split.test.has_stars else "All"
-    faults = ", ".join(map(str, run.scenario.events))
-    protocol = (
-        f"Tested on {split.description}, for {len(test.rows):,} users. {relevant} are relevant. "
-        + (f"Gossip met {faults}. " if faults else "")
-        + f'"Few ratings" is nDCG@10 for those with at most {test.few:,} to learn from, and '
-        '"top 100" the share of places that the 100 most rated items take.'
-    )
+    if variety:
+        notes.append("gossip was asked for variety, and no other method")
+    protocol = _protocol(split, test, run.scenario, tried)
     return Evaluation(results, len(test.rows), protocol, list(dict.fromkeys(notes)))
+
+
+def _protocol(split: Split, test: Exam, scenario: Scenario, tried: dict[int, float]) -> str:
+    least = split.test.values[split.test.values >= test.relevant_from].min()
+    sentences = [
+        f"Tested on {split.description}, for {len(test.rows):,} users.",
+        f"Those of {least:g} or more are relevant."
+        if split.test.has_stars
+        else "All are relevant.",
+        f'"Few" is nDCG@10 for users with at most {test.few:,} ratings to learn from, and '
+        '"top 100" the share of places that the 100 most rated items take.',
+    ]
+    if scenario.events:
+        sentences.append(f"Gossip met {', '.join(map(str, scenario.events))}.")
+    if tried:
+        marks = ", ".join(f"{ndcg:.4f} with k = {k}" for k, ndcg in tried.items())
+        sentences.append(f"On validation, nDCG@10 was {marks}.")
+    return " ".join(sentences)
 
 
 def _central_results(
@@ -213,7 +223,7 @@ def _table(
     headers: list[str], names: list[list[str]], records: list[dict[str, Any]]
 ) -> tuple[list[str], list[list[str]]]:
     """Headers and rows. A column that would be empty is left out."""
-    keys = [key for key in LABELS if any(record.get(key) is not None for record in records)]
+    keys = [key for key in LABELS if any(record[key] is not None for record in records)]
     rows = [
         name + ["" if record[key] is None else f"{record[key]:.4f}" for key in keys]
         for name, record in zip(names, records, strict=True)

@@ -14,7 +14,7 @@ _BASELINE_COLORS = dict(zip(_BASELINES, COLORS[1:], strict=True))
 
 
 def write_report(path: Path, evaluation: Evaluation, name: str) -> None:
-    marks = [mark for mark in LABELS if getattr(evaluation.chosen.marks, mark, None) is not None]
+    marks = [mark for mark in LABELS if getattr(evaluation.chosen.marks, mark) is not None]
     write_page(
         path,
         "evaluation/report.html",
