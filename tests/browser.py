@@ -9,6 +9,7 @@ from conftest import PATIENCE_S, system_program
 from playwright.async_api import async_playwright, expect
 
 from gossipknn.core.settings import Settings
+from gossipknn.data.personal import load_catalog
 from gossipknn.personal.collection import Collection
 from gossipknn.personal.export import ExportReader
 from gossipknn.personal.membership import host_for
@@ -38,11 +39,12 @@ async def running_person(name, broker, folder, ratings, port=0, agrees=True, cat
     """With a page at `person.url`. `broker` is a URL or an Access."""
     access = Access((broker,)) if isinstance(broker, str) else broker
     path = state_path(host_for(name, access), folder)
+    films = catalog and load_catalog(catalog)
     with opened_state(path) as state:
         collection = Collection(state)
-        export = ExportReader(write_export(path.with_suffix(".csv"), ratings), catalog, collection)
+        export = ExportReader(write_export(path.with_suffix(".csv"), ratings), films, collection)
         export.adopt()
-        person = Person(name, access, collection, export)
+        person = Person(name, access, collection, export, catalog)
         if agrees:
             await person.agree(Settings(naming=export.naming))
         running = asyncio.create_task(person.run())

@@ -6,12 +6,14 @@ from types import SimpleNamespace
 import aiohttp
 import pytest
 from browser import WIDTH, page, press, row_of, running_person, titles_on
-from club import COMMON
+from club import COMMON, write_catalog
 from conftest import eventually
 from playwright.async_api import expect
 
+from gossipknn.data.catalog import Film
 from gossipknn.personal.likeness import Likeness
 from gossipknn.personal.page.server import listening_socket
+from gossipknn.personal.state import Preferences
 
 __all__ = ["page"]
 
@@ -132,7 +134,7 @@ async def test_lists_are_private_and_keep_up_without_losing_what_is_typed(club, 
     cats = COMMON | {"Jaws (1975)": 5, "Cats (2019)": 1, "Up (2009)": 1}
     async with running_person("cat", club.ann.access.urls[0], tmp_path, cats):
         await expect(titles_on(page)).to_have_text([MARKUP, LONG, SCRIPTS, "Jaws (1975)"])
-        await expect(page.locator("#status")).to_have_text("Online · 2 of 2 others here")
+        await expect(page.locator("#status")).to_have_text("Online · 2 of 2 here")
     await page.keyboard.type("x\n")
     await expect(page.get_by_role("alert")).to_contain_text("“19x” is not a year")
     await expect(page.get_by_label("From")).to_have_value("19x")
@@ -148,6 +150,20 @@ async def test_lists_are_private_and_keep_up_without_losing_what_is_typed(club, 
     await page.get_by_label("cat", exact=True).check()
     await expect(page.locator(".verdicts bdi")).to_have_text(["You", "cat"])
     await expect(titles_on(page)).to_have_text([SCRIPTS])
+
+
+async def test_news_that_comes_while_a_list_is_worked_out_is_not_missed(club, page, monkeypatch):
+    async def overtaken():
+        monkeypatch.undo()
+        view = await club.ann.member.own_view()
+        club.bob.collection.change("jaws:1975", Film("Jaws (1975)", 1975), stars=5)
+        await club.bob.share()
+        await eventually(lambda: holds(club.ann, len(BOBS) + 1))
+        return view
+
+    monkeypatch.setattr(club.ann.member, "own_view", overtaken)
+    await page.goto(club.url)
+    await expect(row_of(page, "Jaws")).to_be_visible()
 
 
 async def test_another_site_can_neither_read_the_page_nor_rate(page, tmp_path, mosquitto):
@@ -212,6 +228,9 @@ async def test_a_member_is_told_of_a_slip_and_decides_on_held_films(page, mosqui
         ann.collection.keep_private(["Heat"])
         await page.goto(ann.url)
         await expect(page.locator("#notices")).to_contain_text("1 rating in your export is off")
+        ann.collection.change("jaws:1975", ann.collection.films["jaws:1975"], stars=4.5)
+        await expect(page.locator("#notices")).to_be_empty()
+        ann.collection.change("jaws:1975", ann.collection.films["jaws:1975"], stars=None)
         rows = b"title,year,rating\nHeat!!,1996,4\nCasino,1995,3\nUp,2009,3\n"
         file = {"name": "mine.csv", "mimeType": "text/csv", "buffer": rows}
         await page.locator("[type=file]").set_input_files(file)
@@ -224,10 +243,56 @@ async def test_a_member_is_told_of_a_slip_and_decides_on_held_films(page, mosqui
         assert set(ann.collection.shared_profile) == {"up:2009", "casino:1995"}
 
 
+async def html_of(person, address="", **form):
+    async with aiohttp.ClientSession(person.url) as web:
+        form = form and form | {"token": person.collection.state.token}
+        async with web.request("POST" if form else "GET", address, data=form or None) as response:
+            return await response.text()
+
+
+async def items_on(person, address=""):
+    return re.findall(r'data-row="(.*?)"', await html_of(person, address))
+
+
+async def test_a_member_with_no_film_in_common_gets_films_offline(mosquitto, tmp_path):
+    start = ANN, mosquitto.url, tmp_path, {"Fargo (1996)": 4}
+    async with running_person(BOB, mosquitto.url, tmp_path, COMMON), running_person(*start) as ann:
+        await eventually(lambda: holds(ann, len(COMMON)))
+    mosquitto.kill()
+    async with running_person(*start) as ann:
+        assert "alien:1979" in await items_on(ann)
+        assert "and none of yours" in await html_of(ann, "neighbors")
+
+
+async def test_a_catalog_is_searched_and_its_public_ratings_have_a_switch(mosquitto, tmp_path):
+    films = write_catalog(tmp_path / "films", [f"Saga {n}, The (2000)" for n in range(1, 46)])
+    liked = ((user, 1 + (user + step) % 45) for user in range(60) for step in range(12 + user % 9))
+    rows = "".join(f"{user},{item},{4 + item % 2}\n" for user, item in liked)
+    (films / "ratings.csv").write_text("userId,movieId,rating\n" + rows)
+    (films / "README").write_text("For clubs.")
+    own = {"The Saga 44 (2000)": 5, "The Saga 45 (2000)": 5}
+    async with running_person(ANN, mosquitto.url, tmp_path, own, catalog=films) as ann:
+        assert "45 films found, 2 of them yours" in await html_of(ann, "films?q=saga")
+        pages = [await items_on(ann, f"films?q=saga&page={number}") for number in (1, 2, 3)]
+        assert (pages[0][:2], len({*pages[0], *pages[1], *pages[2]})) == (["44", "45"], 45)
+        assert "<bdi>The Saga 44<" in await html_of(ann, "films")
+
+        usual = await eventually(lambda: items_on(ann))
+        assert "Their terms, and how to turn them off" in await html_of(ann)
+        assert "Their terms are in README" in await html_of(ann, "sharing")
+        assert 'aria-checked="true"' in await html_of(ann, "preferences", variety="yes")
+        assert await items_on(ann) != usual
+        await html_of(ann, "preferences", background="")
+        assert await items_on(ann) == []
+    async with running_person(ANN, mosquitto.url, tmp_path, own, catalog=films) as ann:
+        assert ann.preferences == Preferences(variety=True, background=False)
+
+
 def test_likeness_goes_by_stars_and_not_by_films_in_common():
     own = {str(film): stars for film, stars in enumerate([5, 4.5, 4, 4, 3, 2, 1, 0.5] * 3)}
     others = {
         "Very alike": {item: 2 * own[item] for item in list(own)[:10]},  # Out of 10.
+        "Different": {item: max(stars - 2, 0.5) for item, stars in own.items()} | {"0": 5},
         "Opposite": {item: 5.5 - stars for item, stars in own.items()},
         "Too soon to tell": {"0": 5, "another": 1},
     }

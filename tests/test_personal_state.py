@@ -242,6 +242,19 @@ def test_no_run_of_corrections_shares_a_private_film(collection, tmp_path, seed)
         assert 1 not in collection.shared_profile.values()
 
 
+def test_a_rating_that_is_kept_under_its_old_id_stays_private(collection, tmp_path):
+    """As when the release missed a title in the catalog, and the export is then half written."""
+    catalog = load_catalog(write_catalog(tmp_path / "films", ["Heat (1995)", "Jaws (1975)"]))
+    path = write_rows(tmp_path / "a.csv")
+    ExportReader(path, catalog, collection).adopt()
+    with collection.state.transaction():
+        collection.state.exported.update({"jaws:1975": Exported(JAWS, 5)})
+    collection.change("jaws:1975", JAWS, is_private=True)
+    for source in None, path:
+        ExportReader(source, catalog, collection).adopt()
+        assert (len(collection.profile), collection.shared_profile) == (2, {"1": 4})
+
+
 async def test_a_doubtful_row_is_settled_for_good_and_keeps_its_mark(collection, tmp_path):
     titles = ["Heat (1995)", "Emma (1996)", "Emma (1996)"]
     catalog = load_catalog(write_catalog(tmp_path / "films", titles))

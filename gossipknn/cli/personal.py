@@ -3,7 +3,7 @@
 import sys
 import webbrowser
 from collections.abc import Iterator, Mapping
-from contextlib import AsyncExitStack, contextmanager, nullcontext
+from contextlib import AsyncExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from socket import socket
@@ -95,6 +95,11 @@ def join(
     from gossipknn.transport.loop import run
 
     access = read_invitation(invitation)
+    if url := _running_page(access, data):
+        say(f"gossipknn is running already. Your page: {url}")
+        if browser:
+            webbrowser.open(url)
+        return
     with logs.logged(logs.Format.TEXT, logs.Level.ERROR), _collection_of(None, access, data) as own:
         last = own.state.membership
         name = last.name if last and not last.has_left else str(access.name)
@@ -167,7 +172,22 @@ def _collection_of(
     with claim(path), opened_state(path) as state:
         if name:
             check_name(state, name)
+        with suppress(OSError):
+            state.page_url = None  # Until this process serves one.
         yield Collection(state)
+
+
+def _running_page(access: "Access", folder: Path | None) -> str | None:
+    """Its address, if this person is in this club in another window."""
+    from gossipknn.personal.consent import has_agreed
+    from gossipknn.personal.state import AlreadyRunning, claim, opened_state, state_path
+
+    try:
+        with claim(path := state_path(str(access.name), folder)):
+            return None
+    except AlreadyRunning:
+        with opened_state(path) as state:
+            return state.page_url if has_agreed(state, access) or not state.membership else None
 
 
 def _get_consent(person: "Person", said_yes: bool, has_page: bool) -> bool:

@@ -3,7 +3,7 @@
 The page always wins. An export does not say whether a rating in it is newer than the page's.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from typing import Any
 
 from msgspec.structs import replace
@@ -81,7 +81,7 @@ class Collection:
         for item in [_own_film(films, title) for title in titles]:
             self.change(item, films[item], is_private=True)
 
-    def take_export(self, export: Personal, keep: Iterable[str] = ()) -> None:
+    def take_export(self, export: Personal, keep: Set[str] = frozenset()) -> None:
         """Replace the last export, but for the items to `keep`. Notes follow their films."""
         state, naming = self.state, item_naming(export.catalog)
         same_ids = naming == state.naming
@@ -94,6 +94,8 @@ class Collection:
         notes: dict[str, Note] = {}
         for item, note in succession.notes():
             notes[item] = _merged(notes[item], note) if item in notes else note
+        # A rating that stays under its old id must not be left without its mark.
+        notes = {item: note for item, note in state.notes.rows.items() if item in keep} | notes
         with state.transaction():
             state.naming = naming
             state.exported.replace(exported)

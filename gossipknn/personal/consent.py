@@ -1,5 +1,6 @@
 """What a person is asked to agree to, and which state holds their answer and private marks."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from gossipknn.personal.membership import host_for, membership_in
 from gossipknn.personal.state import State, opened_state, state_path, state_paths
 from gossipknn.transport.access import Access
 
-_MOST_NAMED = 12  # Private films.
+_MOST_NAMED = 20  # Of the members, and of the private films.
 
 
 def has_agreed(state: State, access: Access) -> bool:
@@ -22,31 +23,35 @@ def has_agreed(state: State, access: Access) -> bool:
     return last is not None and not last.has_left
 
 
-def disclosure(name: str, access: Access, collection: Collection) -> dict[str, str]:
-    """What is shared and with whom, by heading."""
+def disclosure(
+    name: str, access: Access, collection: Collection, members: Iterable[str] | None = None
+) -> dict[str, str]:
+    """What is shared and with whom, by heading. `members` are the invitation's unless given."""
     endpoints = access.endpoints
     servers = " and ".join(sorted({endpoint.hostname for endpoint in endpoints}))
     club = "the club" if access.network == DEFAULT_NETWORK else f"the club “{access.network}”"
     audience = f"Everyone in {club} that meets at {servers}"
-    if access.is_sealed:
-        audience += ", now or later. That server passes your ratings on, and cannot read them."
+    if access.keys:
+        roster = access.keys.roster_in(access.keys.roster)
+        others = set(members or (roster.members if roster else ())) - {access.name}
+        audience += f": {_listed(others, ', ')}, " if others else ": "
+        audience += "its organizer, and whoever is invited later. Your ratings travel sealed."
     else:
         audience += ", and whoever runs that server."
         if not (access.username or all(endpoint.username for endpoint in endpoints)):
             audience += " It needs no login, so anyone who can reach it can join."
         if not all(endpoint.uses_tls for endpoint in endpoints):
             audience += " The line to it is not encrypted."
-    private = sorted(natural_title(note.film.title) for note in collection.private.values())
-    if len(private) > _MOST_NAMED:
-        private[_MOST_NAMED - 1 :] = [f"and {len(private) - _MOST_NAMED + 1:,} more"]
+    private = [natural_title(note.film.title) for note in collection.private.values()]
     count = len(collection.shared_profile)
+    stars = f", your stars for {count:,} film{'s' * (count != 1)}," if count else ""
     return {
-        "What": f"The name “{name}”, your stars for {count:,} film{'s' * (count != 1)}, and what"
-        " you rate from now on. No dates, reviews or lists.",
+        "What": f"The name “{name}”{stars} and what you rate from now on."
+        " No dates, reviews or lists.",
         "With whom": audience,
         "For how long": f"The server and the others keep a copy until {KEEP_DAYS} days after you"
         " were last online, or until you leave.",
-        "Kept private": "; ".join(private) or "No film so far.",
+        "Kept private": _listed(private, "; ") or "No film so far.",
     }
 
 
@@ -73,3 +78,9 @@ def inherit_marks(state: State, export: Path) -> None:
                     with state.transaction():
                         state.notes.update(marks)
                         state.naming = other.naming
+
+
+def _listed(names: Iterable[str], separator: str) -> str:
+    ordered = sorted(names, key=str.casefold)
+    more = [f"{len(ordered) - _MOST_NAMED:,} more"] * (len(ordered) > _MOST_NAMED)
+    return separator.join(ordered[:_MOST_NAMED] + more)

@@ -44,6 +44,7 @@ class ExportReader:
         self.problem = ""  # Why the ratings are not quite those in the file.
         self._linked, self._collection = catalog or NO_CATALOG, collection
         self.catalog, self.naming = self._linked.films, item_naming(self._linked.films)
+        self.imdb_numbers = {item: number for number, item in self._linked.imdb_links.items()}
         self._watcher, self._reading = Watcher(self._files), asyncio.Lock()
         self._is_suspect = False
         self._first: Personal | None = None
@@ -60,8 +61,9 @@ class ExportReader:
         first, self._first = self._first, None
         if first and self.path:
             self._take(first, self.path)
-        elif first:  # A state of format 1 has an export's ratings, but not its path.
-            self._collection.take_export(first, keep=self._collection.state.exported.rows)
+        # With no path there may still be ratings: format 1 did not store where they came from.
+        elif first and self._collection.state.naming != self.naming:
+            self._collection.take_export(first)
 
     async def look_again(self) -> bool:
         """Read the file if it has changed and is now at rest. Returns whether it was read."""

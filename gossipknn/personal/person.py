@@ -44,7 +44,7 @@ class Person:
         self.member: Member | None = None
         self.background: Background | None = None  # Even while it is switched off.
         self.background_problem = ""
-        self.farewell = ""  # What came of leaving. Empty if the club may be yet to be told.
+        self.farewell: membership.Farewell | None = None  # What came of leaving, if it is known.
         self._running: asyncio.Task[None] | None = None
         self._stopping, self._wants_background = asyncio.Event(), asyncio.Event()
         self._deciding = asyncio.Lock()
@@ -105,8 +105,8 @@ class Person:
         """If it raises, sharing has stopped all the same, and it can be called again."""
         async with self._deciding:
             await self._stop_member()
-            self.farewell = ""
-            self.farewell = str(await membership.withdraw(self.collection.state))
+            self.farewell = None
+            self.farewell = await membership.withdraw(self.collection.state)
 
     def stop(self) -> None:
         self._stopping.set()

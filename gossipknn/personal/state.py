@@ -45,6 +45,10 @@ _MIGRATIONS = (
 )
 
 
+class AlreadyRunning(InputError):
+    """Another process has claimed the state."""
+
+
 class Exported(msgspec.Struct, frozen=True):
     """A rating in the export."""
 
@@ -131,6 +135,7 @@ class State:
     naming = Fact(str)  # Stands for the catalog that the stored ids refer to.
     export_path = Fact(str)  # Percent-encoded, as a path need not be valid Unicode.
     preferences = Fact(Preferences)
+    page_url = Fact(str)  # Of the process that has the claim, if it serves a page.
     token = Fact(str)  # The page's, kept so that an open tab still works after a restart.
 
     def __init__(self, path: Path, database: sqlite3.Connection) -> None:
@@ -216,7 +221,7 @@ def claim(path: Path, wait_s: float = 0) -> Iterator[None]:
     try:
         lock = FileLock(path.with_suffix(".lock"), mode=0o600).acquire(wait_s)
     except Timeout:
-        raise InputError(
+        raise AlreadyRunning(
             f"a node is running already with the state at {path}: stop it first. A second node"
             " needs its own --name or --data"
         ) from None

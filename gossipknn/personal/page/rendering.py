@@ -2,14 +2,17 @@
 
 import hashlib
 from collections.abc import Sequence
+from contextvars import ContextVar
 from dataclasses import replace
 from datetime import date
 from typing import Any, NamedTuple, Self
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from gossipknn.data.catalog import Film
+from gossipknn.data.matching import Matcher
 from gossipknn.data.personal import Entry, Outcome
 from gossipknn.data.titles import natural_title, split_year
 from gossipknn.personal.person import Person
@@ -19,6 +22,7 @@ PERSON = web.AppKey("person", Person)
 TOKEN = web.AppKey("token", str)  # Every form must bring it back.
 MAX_UPLOAD_BYTES = 100_000_000
 MAX_PAGE = 10_000
+_STAMPS = ContextVar[dict[str, str]]("stamps")  # Of the request in hand.
 
 
 class Page(NamedTuple):
@@ -55,6 +59,12 @@ def digest(value: object) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
 
 
+def _name_and_rest(title: str) -> tuple[str, str]:
+    """Cuts "Amelie (Le fabuleux destin d'Amélie Poulain) (2001)" before the first bracket."""
+    name, bracket, rest = natural_title(title).partition(" (")
+    return name, bracket + rest
+
+
 _TEMPLATES = Environment(
     loader=PackageLoader(__package__),
     autoescape=True,
@@ -66,8 +76,11 @@ _TEMPLATES.filters |= {
     "plural": plural,
     "sentence": sentence,
     "natural": natural_title,
-    "reason": lambda film: replace(film, because=tuple(map(natural_title, film.because))).reason(),
-    "name": lambda film: split_year(natural_title(film.title))[0] if film.year else film.title,
+    "reason": lambda film: replace(
+        film, because=tuple(_name_and_rest(title)[0] for title in film.because)
+    ).reason(),
+    "name": lambda title: _name_and_rest(title)[0],
+    "rest": lambda title: _name_and_rest(title)[1],
 }
 
 
@@ -91,16 +104,17 @@ def render(request: web.Request, template: str, status: int = 200, **values: Any
         "members": len(others),
         "online": online,
         "last_seen": lambda address: _since(others[address].seen) if address in others else "",
-        "stamps": _stamps(person, online),
+        "stamps": _STAMPS.get(),
         "profile": profile,
         "notes": state.notes.rows,
         "exported": state.exported.rows,
         "choices": state.choices.rows,
         "held": [item for item, note in state.notes.rows.items() if note.held_for],
         "doubts": sum(entry.outcome is Outcome.DOUBTFUL for entry in entries),
-        "off_scale": _off_scale(entries, profile),
+        "off_scale": _off_scale(person, profile),
         "film_of": lambda item: catalog.get(item) or values.get("typed") or Film(item),
-        "path": request.path,
+        "path": request.path,  # Unless a view answers for another's form.
+        "request_path": request.path,
         "query": request.query,
         "link": link,
         "token": request.app[TOKEN],
@@ -113,13 +127,20 @@ def render(request: web.Request, template: str, status: int = 200, **values: Any
     return web.Response(body=body, status=status, content_type="text/html", charset="utf-8")
 
 
-def _stamps(person: Person, online: list[str]) -> dict[str, str]:
+@web.middleware
+async def stamping(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """Before a list is worked out, so that news which comes meanwhile is not taken as shown."""
+    _STAMPS.set(_stamps(request.app[PERSON]))
+    return await handler(request)
+
+
+def _stamps(person: Person) -> dict[str, str]:
     """They change when the lists would. The script asks for them every few seconds."""
     state, member = person.collection.state, person.member
     own = frozenset(state.notes.rows.items()), person.export.entries, person.preferences
     club = (
         person.standing,
-        tuple(online),
+        member and frozenset((who, one.is_online) for who, one in member.others().items()),
         member and (member.problem, member.is_mismatched),
         person.export.problem,
         person.background_problem,
@@ -131,9 +152,16 @@ def _stamps(person: Person, online: list[str]) -> dict[str, str]:
     return {"own": f"{hash(own):x}", "club": f"{hash(club):x}"}
 
 
-def _off_scale(entries: Sequence[Entry], profile: dict[str, float]) -> list[Entry]:
-    odd = set(off_scale(profile))
-    return [entry for entry in entries if entry.outcome is Outcome.OFF_SCALE or entry.item in odd]
+def _off_scale(person: Person, profile: dict[str, float]) -> list[Entry]:
+    """The export's slips, such as 45 for 4.5, but for those that were mended on the page."""
+    odd, notes = set(off_scale(profile)), person.collection.state.notes.rows
+    mended = Matcher({item: note.film for item, note in notes.items() if note.stars})
+    return [
+        entry
+        for entry in person.export.entries
+        if (entry.outcome is Outcome.OFF_SCALE or entry.item in odd)
+        and not mended.match([split_year(entry.film.title)[0]], entry.film.year).item
+    ]
 
 
 def _since(seen: float) -> str:

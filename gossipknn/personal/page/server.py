@@ -11,7 +11,7 @@ from aiohttp.typedefs import Handler
 
 from gossipknn.errors import InputError
 from gossipknn.personal.page import actions, views
-from gossipknn.personal.page.rendering import MAX_UPLOAD_BYTES, PERSON, TOKEN
+from gossipknn.personal.page.rendering import MAX_UPLOAD_BYTES, PERSON, TOKEN, stamping
 from gossipknn.personal.person import Person
 from gossipknn.transport.access import LOOPBACK
 from gossipknn.transport.http import only_by_loopback_name
@@ -49,7 +49,7 @@ def listening_socket(port: int | None) -> socket.socket:
 async def serving(person: Person, listener: socket.socket) -> AsyncIterator[str]:
     """Yields the page's URL."""
     app = web.Application(
-        middlewares=[only_by_loopback_name, _guard, actions.explaining_errors],
+        middlewares=[only_by_loopback_name, _guard, stamping, actions.explaining_errors],
         client_max_size=MAX_UPLOAD_BYTES + MAX_FORM_BYTES,
     )
     state = person.collection.state
@@ -63,7 +63,10 @@ async def serving(person: Person, listener: socket.socket) -> AsyncIterator[str]
     await runner.setup()
     try:
         await web.SockSite(runner, listener).start()
-        yield f"http://{LOOPBACK}:{listener.getsockname()[1]}/"
+        url = f"http://{LOOPBACK}:{listener.getsockname()[1]}/"
+        with suppress(OSError):  # A full disk must not keep the page from saying so.
+            state.page_url = url
+        yield url
     finally:
         await runner.cleanup()
 

@@ -47,11 +47,20 @@ async def tonight(request: web.Request) -> web.Response:
 async def films(request: web.Request) -> web.Response:
     if text := request.query.get("q", "").strip():
         return await _search(request, text)
-    shelves = _shelves(request.app[PERSON])
+    shelves, watched = _shelves(request.app[PERSON]), _watched(request.app[PERSON])
     if (shelf := request.query.get("shelf", "")) not in shelves:
         shelf = "rated"
     page = Page.of(shelves[shelf], request, ROWS)
-    return render(request, "films", text="", new=None, shelves=shelves, shelf=shelf, page=page)
+    return render(
+        request,
+        "films",
+        text="",
+        new=None,
+        shelves=shelves,
+        shelf=shelf,
+        page=page,
+        watched=watched,
+    )
 
 
 async def export(request: web.Request, problem: str = "") -> web.Response:
@@ -115,7 +124,13 @@ async def join(request: web.Request, **problems: str) -> web.Response:
         raise web.HTTPSeeOther("/")
     status, shown = 400 if problems else 200, offer_to(person)
     return render(
-        request, "join", status, problems=problems, disclosure=terms_for(person), digest=shown
+        request,
+        "join",
+        status,
+        path="/join",
+        problems=problems,
+        disclosure=terms_for(person),
+        digest=shown,
     )
 
 
@@ -137,7 +152,8 @@ ROUTES = [
 
 
 def terms_for(person: Person) -> dict[str, str]:
-    return disclosure(person.name, person.access, person.collection)
+    members = person.member.driver.connection.members if person.member else None
+    return disclosure(person.name, person.access, person.collection, members)
 
 
 def offer_to(person: Person) -> str:
@@ -195,6 +211,7 @@ async def _search(request: web.Request, text: str) -> web.Response:
         own=sum(item in own for item in items),
         new=None if new in catalog else new,
         typed=typed,
+        watched=_watched(person),
     )
 
 

@@ -56,9 +56,11 @@ function renew(old, fresh) {
 }
 
 async function refresh(parts) {
-  const page = await fetched(location.href);
-  if (new URL(page.address).pathname !== location.pathname) return location.assign(page.address);
+  const address = location.href;
+  const page = await fetched(address);
   const status = page.getElementById("status");
+  if (!status || address !== location.href) return;
+  if (new URL(page.address).pathname !== location.pathname) return location.assign(page.address);
   badge.dataset.own = status.dataset.own;
   if (parts === "[data-live]") {
     badge.dataset.club = status.dataset.club;
@@ -137,6 +139,9 @@ document.addEventListener("keydown", (event) => {
   if (next) event.preventDefault();
   next?.focus();
 });
+
+// A form that failed is answered by the page that it was on.
+if (document.body.dataset.address) history.replaceState(null, "", document.body.dataset.address);
 
 addEventListener("pageshow", () => all(".busy").forEach((form) => form.classList.remove("busy")));
 
