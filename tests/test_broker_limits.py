@@ -15,6 +15,7 @@ from gossipknn.broker.certificates import broker_credential, new_authority
 from gossipknn.broker.folder import NetworkFolder
 from gossipknn.broker.permissions import mosquitto_passwords
 from gossipknn.broker.server import free_port
+from gossipknn.core.addresses import SHARD_CHANNELS
 from gossipknn.core.ratings import Ratings
 from gossipknn.errors import NetworkError
 from gossipknn.transport import parts
@@ -71,6 +72,25 @@ async def test_a_club_keeps_within_a_providers_limits(mosquitto, tmp_path, limit
     async with tapped(Access((mosquitto.url,)), limits) as tap:
         await check_that_a_club_works(*invited(tmp_path, tap.url), tap.hang_up)
     assert not tap.breaches
+
+
+async def test_at_a_low_rate_handshakes_go_first_and_shards_share_a_message(mosquitto, tmp_path):
+    terms = {"scheme": "mqtt", "publishes_per_s": 10}
+    folder = new_network(tmp_path / "club", ["ann", "bob"], [mosquitto.port], **terms)
+    async with (
+        tapped(Access((mosquitto.url,))) as tap,
+        Listener(tap.route(access_of(folder, "ann"))) as ann,
+        Listener(access_of(folder, "bob")) as bob,
+    ):
+        for shard in SHARD_CHANNELS:
+            ann.connection.send(shard, shard.encode())
+        for _ in range(10_000):
+            ann.connection.send("bob", b"gossip")
+        await eventually(lambda: bob.heard)
+        ann.connection.send("bob", b"question", urgent=True)
+        await eventually(lambda: ("ann", b"question") in bob.heard)
+    assert [one for _, one in bob.heard if one.startswith(b"meet")] == [b"meet-3"]
+    assert sum("meet" in one.topic for one in tap.published) == 1
 
 
 async def test_those_limits_would_be_broken_on_ones_own_broker(mosquitto):
@@ -181,7 +201,7 @@ async def test_named_notes_are_fetched_within_ten_subscriptions(mosquitto):
             await host.leave(name.encode(), keep_s=-1 if name == "host-1" else 3_600)
     async with tapped(Access((mosquitto.url,)), Limits(10)) as tap:
         bob = Listener(Access((tap.url,)), "bob")
-        await bob.connection.listen(["bob", "all", *(f"meet-{n}" for n in range(16))], "talk")
+        await bob.connection.listen(["bob", "all", *SHARD_CHANNELS], "talk")
         async with bob.connection:
             assert await bob.connection.notes.fetch([*names[1:], "nobody"])
     assert sorted(bob.notes) == sorted((name, name.encode()) for name in names[2:])

@@ -121,6 +121,8 @@ async def test_a_brokers_traffic_and_disk_give_nothing_away(club, tap):
     await eventually(lambda: any(note in one or base64.b64encode(note) in one for one in files()))
     traffic = [part for one in tap.published for part in (one.topic.encode(), one.payload)]
     assert readable_in(traffic + files()) == set()
+    assert f"{NET}/all/ann/meet" in (topics := {one.topic for one in tap.published})
+    assert not any("meet-" in topic for topic in topics)  # Which would tell of an item's hash.
     register = folder.read()
     keys = register.authority, register.cover, *register.group_keys
     for key in (*keys, *register.member_secrets.values()):

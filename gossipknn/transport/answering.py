@@ -11,7 +11,8 @@ import msgspec
 from gossipknn.core.limits import MAX_ENVELOPE_BYTES
 from gossipknn.errors import InputError
 from gossipknn.transport.calling import MALFORMED, Response
-from gossipknn.transport.connection import Connection, Packet
+from gossipknn.transport.connection import Connection
+from gossipknn.transport.outbox import Packet
 from gossipknn.transport.questions import Question
 
 log = logging.getLogger(__name__)

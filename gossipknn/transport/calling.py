@@ -11,11 +11,14 @@ import msgspec
 
 from gossipknn.core.addresses import EVERYONE, SHARD_CHANNELS
 from gossipknn.errors import InputError
-from gossipknn.transport.connection import Connection, Packet
+from gossipknn.transport.connection import Connection
+from gossipknn.transport.outbox import Packet
 from gossipknn.transport.questions import Question
 
 Answer = TypeVar("Answer")
 MALFORMED = (msgspec.DecodeError, RecursionError, UnicodeError)
+
+HANDSHAKE_S = 0.5  # A first question waits for a challenge and its proof, both through the broker.
 
 _MAX_UNREAD_ANSWERS = 100_000  # More than a network has hosts.
 
@@ -70,15 +73,20 @@ class Caller:
         payload = _encoded(question, id=number, reply_to=self.conversation)
         self._connection.send(recipient, payload, urgent=True)
         is_shared = recipient == EVERYONE or recipient in SHARD_CHANNELS
-        deadline = now() + wait_s
-        last_deadline = deadline + lull_s
+        handshake_s = HANDSHAKE_S if self._connection.access.is_sealed else 0
+        deadline = now() + wait_s + handshake_s + self._connection.queueing_s
+        last_deadline, may_be_held = deadline + lull_s, is_shared
         try:
             while True:
                 try:
                     async with asyncio.timeout_at(deadline):
                         host, response = await responses.get()
                 except TimeoutError:
-                    return
+                    if not (may_be_held and await self._connection.finish_handshakes()):
+                        return
+                    deadline = now() + lull_s + handshake_s
+                    last_deadline, may_be_held = max(last_deadline, deadline), False
+                    continue
                 if not is_shared and host != recipient:
                     continue
                 if response.error is not None:

@@ -3,22 +3,25 @@
 import asyncio
 import logging
 import random
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterable
-from typing import NamedTuple, NoReturn, Self
+from functools import partial
+from typing import NoReturn, Self
 
 import aiomqtt
+import msgspec
 
 from gossipknn.core.addresses import SHARD_CHANNELS
 from gossipknn.errors import NetworkError
 from gossipknn.transport.access import Access, Endpoint
 from gossipknn.transport.guard import Guard
 from gossipknn.transport.invitation import outdated
-from gossipknn.transport.line import CONNECT_TIMEOUT_S, Ceiling, Line, Refusal
+from gossipknn.transport.line import CONNECT_TIMEOUT_S, PACE_WINDOW_S, Ceiling, Line, Refusal
 from gossipknn.transport.notes import Notes
+from gossipknn.transport.outbox import Lane, Outbox, Packet, unbundled
 from gossipknn.transport.parts import Joiner, split
 from gossipknn.transport.sealing import ALTERED, Sealer
-from gossipknn.transport.topics import Route, Topics, route_of, whole_of
+from gossipknn.transport.topics import KEEPERS, Route, Topics, route_of, whole_of
 
 log = logging.getLogger(__name__)
 
@@ -26,16 +29,9 @@ log = logging.getLogger(__name__)
 KEEP_ALIVE_S = 15
 # Each wait is a random part of a limit that doubles, so that hosts do not all return at once.
 FIRST_BACKOFF_S, LONGEST_BACKOFF_S = 0.2, 5.0
-MAX_UNSENT_BYTES = 256_000_000  # Several rounds of a host with 100,000 peers.
+MAX_MEMBERS_TO_BUNDLE = 200  # Past it, keepers could not each read all the small visits.
 
 _REFUSED = "it refused the login"
-
-
-class Packet(NamedTuple):
-    sender: str
-    recipient: str
-    payload: bytes
-    conversation: str = ""  # Only an answer has one.
 
 
 class Connection:
@@ -65,7 +61,7 @@ class Connection:
             name,
             self._topics,
             self._sealer,
-            self._send_first,
+            partial(self._queue, lane=Lane.HANDSHAKES),
             self._join,
             self._roster_has_changed,
             self.dropped,
@@ -76,10 +72,7 @@ class Connection:
         self._recipients: set[str] = set()
         self._filters: set[str] = set()
         self._conversation = self._line_id = ""
-        self._unsent: deque[Packet] = deque()
-        self._unsent_bytes = 0
-        self._has_unsent, self._all_sent = asyncio.Event(), asyncio.Event()
-        self._all_sent.set()
+        self._outbox = Outbox(self.counts)
 
     async def __aenter__(self) -> Self:
         self._task = asyncio.create_task(self._stay_connected())
@@ -114,6 +107,11 @@ class Connection:
         """By the broker, which is all that one who was revoked while offline may get to see."""
         return _REFUSED in self.problem
 
+    @property
+    def queueing_s(self) -> float:
+        """How long an urgent packet may have to wait for its turn, at the broker's rate."""
+        return PACE_WINDOW_S if self.access.publishes_per_s else 0.0
+
     def lets_ask(self, sender: str) -> bool:
         """Whether a sender may see what this host's peers hold."""
         if self._sealer:
@@ -132,17 +130,17 @@ class Connection:
         self, recipient: str, payload: bytes, conversation: str = "", *, urgent: bool = False
     ) -> None:
         packet = Packet(self.name, recipient, payload, conversation)
-        (self._unsent.appendleft if urgent else self._unsent.append)(packet)
-        self._unsent_bytes += len(payload)
-        self._all_sent.clear()
-        self._has_unsent.set()
-        self._shed_down_to(MAX_UNSENT_BYTES if self._line else 0)
+        self._queue(packet, Lane.URGENT if urgent else Lane.ORDINARY)
 
     def has_unsent_for(self, recipient: str) -> bool:
-        return any(packet.recipient == recipient for packet in self._unsent)
+        return self._outbox.has_any_for(recipient)
 
     async def flush(self) -> None:
-        await self._all_sent.wait()
+        await self._outbox.all_sent.wait()
+
+    async def finish_handshakes(self) -> bool:
+        """Returns whether any had to wait. Hosts hold what we sent until they have our proof."""
+        return await self._outbox.finish_handshakes()
 
     async def caught_up(self) -> bool:
         """Wait for all that the broker has for us so far. False if the line is down, or drops."""
@@ -180,7 +178,7 @@ class Connection:
             raise NetworkError(self.problem)
         log.error("%s", self.problem)
 
-    async def _use(self, endpoint: Endpoint) -> NoReturn:
+    async def _use(self, endpoint: Endpoint) -> None:
         line = Line(self.access, self.name, self._receive, self.counts, self._ceiling)
         self._line_id = line.id
         try:
@@ -191,33 +189,35 @@ class Connection:
                     raise Refusal
                 self._line = line
                 await line.subscribe("packets", self._filters)
+                line.start(self._publish_unsent(line))
                 await self.notes.begin(line)
                 if self.counts["connections"]:
                     log.info("%s is connected again, to %s", self.name, endpoint)
                 self.counts["connections"] += 1
                 self.problem = ""
                 self.is_up.set()
-                await self._publish_unsent(line)
+                await asyncio.Future()  # Until the line drops.
         finally:
             self._line = None
             self.is_up.clear()
-            self._shed_down_to(0)
+            self._outbox.clear()
 
     async def _publish_unsent(self, line: Line) -> NoReturn:
         while True:
-            await self._has_unsent.wait()
-            while self._unsent:
-                _, recipient, payload, conversation = self._take_oldest()
-                topic = self._topics.of(self.name, recipient, conversation)
-                for part in split(payload, await line.room_for(len(payload))):
-                    sealed = self._guard.seal(topic, recipient, part) if self._guard else part
-                    if sealed is not None:
-                        await line.publish(topic, sealed)
-            self._has_unsent.clear()
-            self._all_sent.set()
+            packet = await self._outbox.next_for(line)
+            if self._sealer and len(self._sealer.roster.members) <= MAX_MEMBERS_TO_BUNDLE:
+                packet = self._outbox.bundled(packet)
+            _, recipient, payload, conversation = packet
+            topic = self._topics.of(self.name, recipient, conversation)
+            for part in split(payload, await line.room_for(len(payload))):
+                sealed = self._guard.seal(topic, recipient, part) if self._guard else part
+                if sealed is not None:
+                    await line.publish(topic, sealed)
 
-    def _send_first(self, route: Route, payload: bytes) -> None:
-        self.send(route.recipient, payload, route.conversation, urgent=True)
+    def _queue(self, packet: Packet, lane: Lane) -> None:
+        self._outbox.add(packet, lane)
+        if not self._line:
+            self._outbox.clear()
 
     def _receive(self, topic: str, payload: bytes, was_retained: bool) -> None:
         if self.is_revoked or not 3 <= topic.count("/") <= 5:
@@ -240,7 +240,7 @@ class Connection:
         if route.conversation:
             ours = self._conversation, self._line_id
             return route.recipient == self.name and route.conversation in ours
-        return route.recipient in self._recipients
+        return route.recipient in self._recipients or route.recipient == KEEPERS
 
     def _receive_kept(self, topic: str, sender: str, part: bytes, was_retained: bool) -> None:
         if topic == self._topics.note(self.name):
@@ -257,8 +257,18 @@ class Connection:
             self.notes.hear(sender, payload)
 
     def _join(self, route: Route, part: bytes) -> None:
-        if (payload := self._joiner.add(route, part)) is not None:
-            self._on_packet(Packet(route.sender, route.recipient, payload, route.conversation))
+        if (payload := self._joiner.add(route, part)) is None:
+            return
+        packet = Packet(route.sender, route.recipient, payload, route.conversation)
+        if route.recipient != KEEPERS:
+            self._on_packet(packet)
+            return
+        try:
+            for one in unbundled(packet):
+                if one.recipient in self._recipients:
+                    self._on_packet(one)
+        except msgspec.DecodeError:
+            self.dropped["malformed"] += 1
 
     def _roster_has_changed(self, gone: set[str]) -> None:
         if self.is_revoked:
@@ -271,17 +281,6 @@ class Connection:
     @property
     def _revocation(self) -> str:
         return f"{self.name} is no longer a member of this network: ask for a new invitation"
-
-    def _take_oldest(self) -> Packet:
-        self._unsent_bytes -= len(self._unsent[0].payload)
-        return self._unsent.popleft()
-
-    def _shed_down_to(self, most_bytes: int) -> None:
-        while self._unsent_bytes > most_bytes:
-            self._take_oldest()
-            self.counts["unsent"] += 1
-        if not most_bytes:
-            self._all_sent.set()
 
     def _note_problem(self, endpoint: Endpoint, error: BaseException) -> None:
         if self.is_revoked:

@@ -22,7 +22,7 @@ LONGEST_DELAY_NS = 60 * 10**9  # As long as a round can last.
 # A proof counts as made no later than this after its challenge. Otherwise a broker could make
 # old packets look younger, by holding the proof back.
 SLOWEST_PROOF_NS = 2 * 10**9
-PROOF_WAIT_S, CHALLENGE_AGAIN_NS = 20.0, 10**9
+PROOF_WAIT_S, CHALLENGE_AGAIN_NS = 20.0, 3 * 10**9
 MAX_LINES, MAX_HELD_BYTES = 20_000, 64_000_000
 
 _BYTES_PER_PACKET = 1_000  # What even the smallest costs, so that their number is bounded too.

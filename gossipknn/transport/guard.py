@@ -9,6 +9,7 @@ from cachetools import LRUCache
 from gossipknn.core.addresses import is_host_name
 from gossipknn.transport.freshness import MAX_LINES, Freshness
 from gossipknn.transport.line import Line
+from gossipknn.transport.outbox import Packet
 from gossipknn.transport.parts import Joiner
 from gossipknn.transport.retained import Retained
 from gossipknn.transport.sealing import BadPacket, Header, Sealer
@@ -21,7 +22,7 @@ _CHALLENGE, _PROOF, _ROSTER = b"?", b"!", b"="
 
 
 class Guard:
-    """`send` queues a payload ahead of the rest. `accept` gets each part that has passed.
+    """`send` queues a packet ahead of the rest. `accept` gets each part that has passed.
 
     `on_roster` is called at each newer roster, with the members who are gone.
     """
@@ -31,7 +32,7 @@ class Guard:
         name: str,
         topics: Topics,
         sealer: Sealer,
-        send: Callable[[Route, bytes], None],
+        send: Callable[[Packet], None],
         accept: Callable[[Route, bytes], None],
         on_roster: Callable[[set[str]], None],
         dropped: Counter[str],
@@ -117,4 +118,4 @@ class Guard:
         self._tell(sender, line, _CHALLENGE + nonce)
 
     def _tell(self, recipient: str, line: bytes, word: bytes) -> None:
-        self._send(Route(self._name, recipient, line.hex()), word)
+        self._send(Packet(self._name, recipient, word, line.hex()))

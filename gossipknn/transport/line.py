@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import secrets
 import socket
 import time
@@ -30,6 +31,7 @@ HOSTED_PAYLOAD_BYTES = 120_000  # AWS IoT Core allows 128 kB.
 SURE_PAYLOAD_BYTES = 2_000  # Any more is tried on the broker first.
 HEADROOM_BYTES = 400  # For a seal, and for the topic, which some brokers count.
 PACE_WINDOW_S = 1.2  # Not 1, as packets bunch up on their way.
+ORDINARY_SHARE = 0.7
 OVERTAKING_S = 0.3  # How long after a later message an earlier one may still arrive.
 
 _ECHO = b"~"
@@ -135,9 +137,18 @@ class Line:
                 await self._update()
         return found
 
+    def wait_s(self, is_ordinary: bool = False) -> float:
+        """Until the broker's rate allows a publish. An ordinary one leaves room for the urgent."""
+        most = math.ceil((self._published_at.maxlen or 0) * (ORDINARY_SHARE if is_ordinary else 1))
+        if not most or len(self._published_at) < most:
+            return 0
+        return self._published_at[-most] + PACE_WINDOW_S - time.monotonic()
+
     async def publish(self, topic: str, payload: bytes, *, retain: bool = False) -> None:
         if self._published_at.maxlen:
-            await self._wait_for_turn()
+            async with self._pacing:
+                await asyncio.sleep(self.wait_s())
+                self._published_at.append(time.monotonic())
         # A slow line stretches the round. A dead one is for the keep-alive to notice.
         await self._client.publish(topic, payload, retain=retain, timeout=float("inf"))
         self._counts["packets_sent"] += 1
@@ -176,12 +187,6 @@ class Line:
         arrived = self._echoes[token] = asyncio.Event()
         await self.publish(self._echo_topic, token.ljust(size, b"\0"))
         return arrived
-
-    async def _wait_for_turn(self) -> None:
-        async with self._pacing:
-            if len(self._published_at) == self._published_at.maxlen:
-                await asyncio.sleep(self._published_at[0] + PACE_WINDOW_S - time.monotonic())
-            self._published_at.append(time.monotonic())
 
     async def _update(self, afresh: Set[str] = frozenset()) -> None:
         """To subscribe afresh is to be sent what is retained, again."""

@@ -8,6 +8,10 @@ from gossipknn.core.addresses import EVERYONE, SHARD_CHANNELS, topic_of
 # A keeper of more shards than this reads all, with one filter. That leaves room for the rest
 # within the ten subscriptions that some brokers allow.
 MAX_SHARD_FILTERS = 2
+# As a recipient, every host that keeps a shard. No host can have this name.
+KEEPERS = "meet-*"
+
+_KEEPERS_LEVEL = "meet"
 
 
 class Route(NamedTuple):
@@ -20,6 +24,8 @@ class Topics(NamedTuple):
     network: str
 
     def of(self, sender: str, recipient: str, conversation: str = "") -> str:
+        if recipient == KEEPERS:
+            return topic_of(self.network, EVERYONE, sender, _KEEPERS_LEVEL)
         if recipient in SHARD_CHANNELS:
             return topic_of(self.network, EVERYONE, sender, recipient)
         return topic_of(self.network, recipient, sender, conversation)
@@ -35,13 +41,13 @@ class Topics(NamedTuple):
     def filters_for(self, recipients: Set[str]) -> set[str]:
         if len(shards := recipients & set(SHARD_CHANNELS)) > MAX_SHARD_FILTERS:
             return {self.of("+", EVERYONE, "+"), *self.filters_for(recipients - shards)}
-        return {self.of("+", recipient) for recipient in recipients}
+        return {self.of("+", to) for to in (recipients | {KEEPERS} if shards else recipients)}
 
 
 def route_of(topic: str) -> Route:
     _, _, recipient, sender, *rest = topic.split("/")
     if recipient == EVERYONE and rest:
-        return Route(sender, rest[0])
+        return Route(sender, KEEPERS if rest[0] == _KEEPERS_LEVEL else rest[0])
     return Route(sender, recipient, *rest[:1])
 
 
