@@ -16,7 +16,8 @@ from gossipknn.node.inbox import Inbox, RateLimit
 from gossipknn.transport.access import Access
 from gossipknn.transport.answering import Answerer
 from gossipknn.transport.calling import Caller
-from gossipknn.transport.connection import Connection, Packet
+from gossipknn.transport.connection import Connection
+from gossipknn.transport.outbox import Packet
 
 Result = TypeVar("Result")
 

@@ -144,7 +144,7 @@ async def _await_answers(driver: Driver, identity: Identity) -> bool:
         checks = [asyncio.create_task(_is_busy(driver, host)) for host in owed]
         # The echo queues behind the same traffic, so the others' time to answer starts after it.
         is_heard = await identity.echo()
-        await asyncio.wait(checks, timeout=LULL_S if is_heard else 0)
+        await asyncio.wait(checks, timeout=_lull_s(driver) if is_heard else 0)
         is_any_busy = any(check.done() and check.result() for check in checks)
         for check in checks:
             check.cancel()
@@ -161,7 +161,7 @@ async def _all_answered(driver: Driver) -> bool:
     owed, lull_ends = None, 0.0
     while driver.awaited or driver.has_local_mail:
         if owed != driver.awaited or driver.has_local_mail:
-            owed, lull_ends = driver.awaited, time.monotonic() + LULL_S
+            owed, lull_ends = driver.awaited, time.monotonic() + _lull_s(driver)
         if time.monotonic() >= lull_ends:
             return False
         driver.worked.clear()
@@ -169,6 +169,11 @@ async def _all_answered(driver: Driver) -> bool:
             async with asyncio.timeout(lull_ends - time.monotonic()):
                 await driver.worked.wait()
     return True
+
+
+def _lull_s(driver: Driver) -> float:
+    """Longer where a broker rations publishes, or the checks would crowd out the answers."""
+    return LULL_S + 3 * driver.connection.queueing_s
 
 
 async def _is_busy(driver: Driver, host: str) -> bool:
