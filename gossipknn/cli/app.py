@@ -14,7 +14,7 @@ from gossipknn.cli.evaluate import evaluate_command
 from gossipknn.cli.launch import launch
 from gossipknn.cli.node import node
 from gossipknn.cli.output import notice
-from gossipknn.cli.personal import leave
+from gossipknn.cli.personal import join, leave
 from gossipknn.cli.queries import neighbors, predict, recommend, similar
 from gossipknn.cli.simulate import simulate_command
 from gossipknn.errors import InputError, NetworkError
@@ -22,7 +22,7 @@ from gossipknn.errors import InputError, NetworkError
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
     *(demo, simulate_command, evaluate_command, build, launch),
-    *(broker, invite, revoke, node, leave),
+    *(broker, invite, revoke, join, node, leave),
     *(recommend, similar, predict, neighbors),
     *(status, export, gateway, apply),
 ):

@@ -49,6 +49,8 @@ def node(
     data: personal.Data = None,
     private: personal.Private = None,
     yes: personal.Yes = False,
+    variety: personal.Variety = None,
+    background: personal.UsesBackground = None,
 ) -> None:
     """Run one long-lived host until Ctrl-C or SIGTERM. It follows changes to its file."""
     from gossipknn.node.sharding import parse_shard
@@ -59,7 +61,7 @@ def node(
         chosen = options.changes_from(changes, k=k, metric=metric)
         if not (name := name or access.name):
             raise InputError("a node needs a name: pass --name NAME")
-        wishes = personal.Wishes(catalog_folder, web, port, data, private, yes)
+        wishes = personal.Wishes(catalog_folder, web, port, data, private, yes, variety, background)
         if wishes.is_for(source):
             if shard or columns or monitor:
                 raise InputError(
