@@ -2,6 +2,7 @@
 
 import io
 import sys
+from collections.abc import Callable
 
 import typer
 
@@ -19,15 +20,19 @@ from gossipknn.cli.queries import neighbors, predict, recommend, similar
 from gossipknn.cli.simulate import simulate_command
 from gossipknn.errors import InputError, NetworkError
 
+COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
+    "Experiments": (demo, simulate_command, evaluate_command, build, launch),
+    "Networks": (broker, invite, revoke, join, node, leave),
+    "Questions": (recommend, similar, predict, neighbors),
+    "Operating": (status, export, gateway, apply),
+}
+
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (
-    *(demo, simulate_command, evaluate_command, build, launch),
-    *(broker, invite, revoke, join, node, leave),
-    *(recommend, similar, predict, neighbors),
-    *(status, export, gateway, apply),
-):
-    kind = Configurable if command in (node, leave, status, export, gateway) else Command
-    app.command(command.__name__.removesuffix("_command"), cls=kind)(command)
+for panel, commands in COMMANDS.items():
+    for command in commands:
+        kind = Configurable if command in (node, leave, status, export, gateway) else Command
+        name = command.__name__.removesuffix("_command")
+        app.command(name, cls=kind, rich_help_panel=panel)(command)
 
 
 @app.callback()
