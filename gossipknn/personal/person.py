@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from threading import Thread
 from typing import Literal
 
@@ -14,6 +14,9 @@ from msgspec.structs import replace
 from gossipknn.core.settings import Settings
 from gossipknn.data.background import Background
 from gossipknn.data.catalog import Film
+from gossipknn.data.generate import known_films
+from gossipknn.data.matching import Matcher
+from gossipknn.data.titles import split_year
 from gossipknn.errors import InputError
 from gossipknn.personal import membership
 from gossipknn.personal.catalog import background_for
@@ -66,6 +69,13 @@ class Person:
     @property
     def preferences(self) -> Preferences:
         return self.collection.state.preferences or Preferences()
+
+    @cached_property
+    def well_known(self) -> list[str]:
+        """Films of the catalog for a newcomer to rate."""
+        match = Matcher(self.export.catalog).match
+        found = (match([split_year(film.title)[0]], film.year).item for film in known_films())
+        return list(dict.fromkeys(filter(None, found)))
 
     def catalog(self) -> dict[str, Film]:
         """With the private films, so for the person's eyes only."""

@@ -6,12 +6,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
 from aiohttp import web
 
 from gossipknn.core.addresses import host_in, name_in
 from gossipknn.core.neighborhood import Neighborhood
-from gossipknn.data.catalog import Catalog
 from gossipknn.data.matching import find_films, match_film, new_film
 from gossipknn.data.personal import Entry, Outcome
 from gossipknn.data.titles import normalized, split_year
@@ -25,7 +23,6 @@ from gossipknn.recommend.answers import Filter
 from gossipknn.recommend.recommender import for_group, recommend
 
 SUGGESTIONS, ROWS = 20, 50  # To a page.
-WELL_KNOWN = 200
 MOST_HELD = 100  # Shown at once. Settling those brings up the next.
 
 
@@ -219,6 +216,7 @@ def _shelves(person: Person) -> dict[str, list[str]]:
     collection, films = person.collection, person.collection.films
     profile = collection.profile
     by_title = partial(sorted, key=lambda item: normalized(films[item].title))
+    known = [item for item in person.well_known if item not in films]
     shelves = {
         "watchlist": set(collection.on("watchlist")),
         "seen": {*collection.on("seen"), *_watched(person)},
@@ -228,7 +226,7 @@ def _shelves(person: Person) -> dict[str, list[str]]:
         "rated": sorted(by_title(profile), key=lambda item: -profile[item]),
         **{name: by_title(items - profile.keys()) for name, items in shelves.items()},
         "private": by_title(collection.private),
-        **({"known": known} if (known := _well_known(person, films)) else {}),
+        **({"known": known} if known else {}),
     }
 
 
@@ -237,14 +235,6 @@ def _watched(person: Person) -> set[str]:
     doubtful = (entry for entry in person.export.entries if entry.outcome is Outcome.DOUBTFUL)
     guesses = {item for entry in doubtful for item in entry.candidates}
     return person.collection.state.watched.rows.keys() - guesses
-
-
-def _well_known(person: Person, own: Catalog) -> list[str]:
-    if not (person.background and person.preferences.background):
-        return []
-    ratings = person.background.ratings
-    most_rated = np.argsort(-np.bincount(ratings.columns), kind="stable")[:WELL_KNOWN]
-    return [item for column in most_rated.tolist() if (item := ratings.items[column]) not in own]
 
 
 def _rows_of(view: Neighborhood) -> range:
