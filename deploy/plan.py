@@ -76,7 +76,7 @@ class Plan:
         dataset = load(inventory.ratings, inventory.columns)
         self._outline_file = folder.path / "table-outline.npz"
         self._check_whole(dataset, allow_shrink)
-        said = dataset.summary, *dataset.notices, *_keys_beside_the_broker(inventory)
+        said = dataset.summary, *dataset.notices, _keys_beside_the_broker(inventory)
         self.notices = [text for text in said if text]
         self._outline = table.Outline.of(dataset.ratings)
         self.shards = shard_files(dataset.ratings, inventory.hosts)
@@ -162,14 +162,18 @@ class Plan:
             raise InputError(f"{self.inventory.ratings} was not deployed: {cause}") from None
 
 
-def _keys_beside_the_broker(inventory: Inventory) -> list[str]:
-    return [
-        f"{name} runs the broker and also holds members' keys. The broker can read nothing, but"
-        f" root on {name} can read what those members can: to prevent that, give it `hosts = 0`"
-        " and no operator."
+def _keys_beside_the_broker(inventory: Inventory) -> str:
+    both = [
+        name
         for name in inventory.broker_machines
         if inventory.hosts_on(name) or inventory.machine(name).operator
     ]
+    if not both:
+        return ""
+    return (
+        f"The broker can read nothing, but root on {', '.join(both)} can read what a member can:"
+        " to keep keys off a broker's machine, give it `hosts = 0` and no operator."
+    )
 
 
 def invitation_path(login: str) -> str:

@@ -35,7 +35,7 @@ async def cost_of(dataset: Dataset, jobs: list[Job]) -> tuple[float, float]:
         await launched.fleet.start()
         for _ in range(MOST_ROUNDS):
             round = await launched.step()
-            now = round.recall, round.seconds, launched.fleet.totals["bytes_sent"] / 1e6
+            now = round.recall or 0.0, round.seconds, launched.fleet.totals["bytes_sent"] / 1e6
             if now[0] >= GOAL:
                 share = (GOAL - before[0]) / (now[0] - before[0])
                 _, seconds, size = (a + share * (b - a) for a, b in zip(before, now, strict=True))
