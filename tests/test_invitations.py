@@ -45,7 +45,9 @@ def test_an_invitation_is_all_that_a_node_and_a_query_need(tmp_path, start_comma
     for name, films in ("ann", "heat up"), ("bob", "heat up jaws alien"):
         table = tmp_path / f"{name}.csv"
         table.write_text("user,item,rating\n" + "".join(f"{name},{f},5\n" for f in films.split()))
-        start_command("node", table, "--broker", club.invitation(name))
+        start_command(
+            "node", table, "--columns", "user,item,rating", "--broker", club.invitation(name)
+        )
 
     def ask(command, peer):
         return run_command(command, peer, "--broker", club.invitation("ann"), "--json")
@@ -57,14 +59,15 @@ def test_an_invitation_is_all_that_a_node_and_a_query_need(tmp_path, start_comma
     assert "ann may not ask" in refused.stderr
 
 
-def test_the_first_member_cannot_join_without_the_clubs_catalog(tmp_path, start_command):
+def test_the_first_member_cannot_join_with_another_catalog(tmp_path, start_command):
     port, club = free_port(), NetworkFolder(tmp_path / "club")
     catalog = write_catalog(tmp_path / "films", COMMON)
     options = "--invite", "ann", "--catalog", catalog, "--listen", "127.0.0.1"
     start_command("broker", club.path, "--address", f"127.0.0.1:{port}", *options)
     wait_until(lambda: is_listening(port))
     export = write_export(tmp_path / "ann.csv", COMMON)
-    done = run_command("node", export, "--broker", club.invitation("ann"), "--data", tmp_path)
+    options = "--data", tmp_path, "--catalog", write_catalog(tmp_path / "other", ["Jaws (1975)"])
+    done = run_command("node", export, "--broker", club.invitation("ann"), *options)
     assert done.returncode == 2
     assert "--catalog" in done.stderr.splitlines()[-1]
 
