@@ -101,12 +101,14 @@ class Rounds:
 
     async def _rest(self, heartbeats: Heartbeats) -> None:
         """Only answer, for as long as nothing changes and heartbeats vouch for all who are held."""
-        while self._is_calm() and await self._may_rest(heartbeats):
-            self.is_resting = True
-            while self._is_calm() and self._reviewed == self._driver.envelopes_heard:
-                await self._pause(self._pace.settled_round_s)
-            await self._settled_share()
-        self.is_resting = False
+        try:
+            while self._is_calm() and await self._may_rest(heartbeats):
+                self.is_resting = True
+                while self._is_calm() and self._reviewed == self._driver.envelopes_heard:
+                    await self._pause(self._pace.settled_round_s)
+                await self._settled_share()
+        finally:
+            self.is_resting = False
 
     async def _may_rest(self, heartbeats: Heartbeats) -> bool:
         held = await self._driver.work(self._driver.held_addresses)
