@@ -241,10 +241,11 @@ def test_one_rating_off_the_scale_is_named_with_its_line(read):
 
 @pytest.mark.parametrize("name", ["minus-one-unrated", "play-counts", "clicks-no-header"])
 def test_a_part_of_a_table_is_saved_with_its_meaning(read, name):
-    part = load(CASES / f"{name}.csv").ratings.take([1, 2])
+    part = load(CASES / f"{name}.csv").ratings.take([2])
     again = read(parquet_of(part))
     assert profiles_of(again) == profiles_of(load(part))
     assert (again.ratings.seen, again.ratings.has_stars) == (part.seen, part.has_stars)
+    assert not again.doubt
 
 
 def test_further_lines_are_read_like_the_first():

@@ -11,7 +11,7 @@ from gossipknn.data.columns import TITLE_NAMES, WHOLE_COUNT_NAMES, Reading, Role
 from gossipknn.data.layout import Layout, plain
 
 OVERFLOW = "overflow"  # A text table's column for whatever a row holds past the last field.
-READING = "gossipknn.reading"  # In Parquet's metadata: what its values mean, as in `--columns`.
+READING = "gossipknn.reading"  # In Parquet's metadata: how to read it, as in `--columns`.
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +81,7 @@ def parquet_of(ratings: Ratings) -> bytes:
             (user, item, mark) for user, items in sorted(ratings.seen.items()) for item in items
         ]
         frame, unrated = frame.vstack(pl.DataFrame(seen, frame.schema, orient="row")), f"{mark:.0f}"
-    reading = f"values={'stars' if ratings.has_stars else 'counts'},unrated={unrated}"
+    values = "stars" if ratings.has_stars else "counts"
+    reading = f"{','.join(frame.columns)},values={values},unrated={unrated}"
     frame.write_parquet(file := io.BytesIO(), metadata={READING: reading})
     return file.getvalue()

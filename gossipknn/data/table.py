@@ -122,9 +122,7 @@ def _read_records(content: Content, reading: Reading) -> Table:
     if content.format is Format.PARQUET:
         with opened_bytes(source) as stream:
             stated = Reading.of(pl.read_parquet_metadata(stream).get(READING))
-        reading = reading._replace(
-            values=reading.values or stated.values, unrated=reading.unrated or stated.unrated
-        )
+        reading = stated._replace(**{part: it for part, it in reading._asdict().items() if it})
         return _table_in(pl.scan_parquet(source, glob=False), reading)
     source = bytes_of(source).removeprefix(b"\xef\xbb\xbf")
     if content.format is Format.JSON_LIST:
