@@ -103,7 +103,7 @@ def join(
     with logs.logged(logs.Format.TEXT, logs.Level.ERROR), _collection_of(None, access, data) as own:
         last = own.state.membership
         name = last.name if last and not last.has_left else str(access.name)
-        films, source = catalog_for(invitation, access, catalog)
+        films, source = catalog_for(access, catalog)
         export = ExportReader(last_export(own.state), films, own)
         export.adopt()
         person = Person(name, access, own, export, source)
@@ -116,7 +116,7 @@ def join(
 def run_personal_node(
     source: str, name: str, access: "Access", chosen: Mapping[str, object], wishes: Wishes
 ) -> None:
-    from gossipknn.data.personal import load_catalog
+    from gossipknn.personal.catalog import catalog_for
     from gossipknn.personal.consent import inherit_marks
     from gossipknn.personal.export import ExportReader
     from gossipknn.personal.page.server import listening_socket
@@ -128,8 +128,9 @@ def run_personal_node(
         _collection_of(name, access, wishes.data) as own,
         listening_socket(wishes.port) if has_page else nullcontext() as listener,
     ):
-        export = ExportReader(source, load_catalog(wishes.catalog) if wishes.catalog else None, own)
-        person = Person(name, access, own, export, wishes.catalog, chosen, takes_drops=False)
+        films, catalog_source = catalog_for(access, wishes.catalog)
+        export = ExportReader(source, films, own)
+        person = Person(name, access, own, export, catalog_source, chosen, takes_drops=False)
         settings = run(person.settings())
         inherit_marks(own.state, Path(source).expanduser())
         export.adopt()

@@ -26,15 +26,13 @@ def pack(source: str) -> bytes:
     return packed.getvalue()
 
 
-def catalog_for(
-    invitation: Path, access: Access, given: str | None
-) -> tuple[LinkedCatalog | None, str | None]:
+def catalog_for(access: Access, given: str | None) -> tuple[LinkedCatalog | None, str | None]:
     """The club's films, and where to look for public ratings of them.
 
     An invitation may name a data set to fetch, but never a path on this machine.
     """
     source = given or (access.catalog if access.catalog in DATA_SETS else None)
-    packed = None if given else packed_catalog(invitation)
+    packed = packed_catalog(access.invitation) if access.invitation and not given else None
     catalog = unpack(packed) if packed else load_catalog(source) if source else None
     naming = item_naming(catalog.films if catalog else {})
     if access.settings.get("naming", naming) != naming:

@@ -85,7 +85,7 @@ def main() -> None:
             profile = data.ratings.profile(dice.choice(rows[10:100]))
             export = write_zip(folder / f"{name}.zip", data.catalog, profile, [])
             reach = "--broker", club / "invitations" / f"{name}.invitation", "--data", folder
-            log = start(processes, "node", export, *reach, "--catalog", source, "--yes")
+            log = start(processes, "node", export, *reach, "--yes")
             wait_for(lambda: printed(log, "(has joined)"))  # noqa: B023
         export = write_zip(folder / "letterboxd.zip", data.catalog, stars, seen)
         page = playwright.chromium.launch(executable_path=system_program("chromium")).new_page()
