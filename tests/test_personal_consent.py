@@ -4,14 +4,17 @@ import os
 import subprocess
 
 import pytest
-from club import COMMON, write_export
+from club import COMMON, write_catalog, write_export
 from conftest import GOSSIPKNN
+from secure_brokers import access_of, new_network
 from typer.testing import CliRunner
 
 from gossipknn.cli import personal
 from gossipknn.cli.app import app
+from gossipknn.data.personal import load_catalog
 from gossipknn.errors import InputError
 from gossipknn.personal import membership
+from gossipknn.personal.catalog import catalog_for
 from gossipknn.personal.state import opened_state, state_path
 
 
@@ -54,6 +57,14 @@ def test_a_new_state_does_not_share_what_the_old_one_kept_private(node, tmp_path
     state_path("ann", tmp_path).write_bytes(b"")
     with pytest.raises(InputError, match="it is empty"):
         node("ann", "--yes")
+
+
+def test_a_node_takes_its_catalog_from_the_invitation(mosquitto, tmp_path):
+    films = write_catalog(tmp_path / "films", COMMON)
+    folder = new_network(tmp_path / "club", ["ann"], [mosquitto.port], scheme="mqtt")
+    CliRunner().invoke(app, ["invite", str(folder.path), "--catalog", str(films)])
+    catalog, source = catalog_for(access_of(folder, "ann"), None)
+    assert (catalog, source) == (load_catalog(films), None)
 
 
 @pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs a terminal")
