@@ -4,14 +4,16 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
+import numpy as np
+
 from gossipknn.core.addresses import host_in, name_in
 from gossipknn.core.neighborhood import Neighborhood
 from gossipknn.errors import UnknownPeer
 from gossipknn.node.driver import Driver
 from gossipknn.node.titles import Library
+from gossipknn.node.warming import Tuner
 from gossipknn.recommend import asking
 from gossipknn.recommend.answers import Recommendation
-from gossipknn.recommend.offline import audience_in
 from gossipknn.transport import questions
 from gossipknn.transport.paging import first_page
 from gossipknn.transport.questions import FilmPage, Neighbor
@@ -25,21 +27,29 @@ _PEERS_PER_PAGE, _FILMS_PER_PAGE = 100, 2_000  # Under a second of work, and abo
 def serve_queries(
     driver: Driver, library: Library, neighborhood_of: View, advisers_of: View
 ) -> None:
-    host = driver.host
+    host, tuner = driver.host, Tuner()
+
+    async def advisers(peer: str) -> Neighborhood:
+        held = await advisers_of(peer)
+        await tuner.prepare(held.sample)
+        return held
 
     async def locate(question: questions.Locate, sender: str) -> bool | None:
         return host.has_peer(question.peer) or None
 
     async def recommend(question: questions.Recommend, sender: str) -> Films:
-        held = await advisers_of(question.peer)
+        held = await advisers(question.peer)
         return await asyncio.to_thread(asking.films_for, held, library.catalog, question)
 
     async def predict(question: questions.Predict, sender: str) -> Recommendation:
-        given = await advisers_of(question.peer), library.catalog, question.film, question.by_title
+        given = await advisers(question.peer), library.catalog, question.film, question.by_title
         return await asyncio.to_thread(asking.predict_film, *given)
 
     async def audience() -> asking.Audience:
-        return audience_in(await driver.work(host.own_ratings), host.settings)
+        if sample := await asyncio.to_thread(host.sample):
+            await library.fetch_for(Neighborhood(sample, np.zeros(len(sample.users), np.float32), 0))
+            await tuner.prepare(sample)
+        return asking.Audience(sample, host.raters_of)
 
     async def visitor(question: questions.Visitor, sender: str) -> Films:
         given = await audience(), library.catalog, question.liked, question.disliked, question
@@ -57,7 +67,7 @@ def serve_queries(
         for row in rows[:count]:
             with suppress(UnknownPeer):  # It has just left.
                 peer, _ = host.neighbors_at(row) or ("", None)
-                given = await advisers_of(peer), library.catalog, question
+                given = await advisers(peer), library.catalog, question
                 lists[row] = peer, await asyncio.to_thread(asking.films_for, *given)
         page = first_page(lists.values())
         unsent = [*lists][len(page) :] + rows[count:]

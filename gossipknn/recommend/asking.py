@@ -92,7 +92,7 @@ def _visit(audience: Audience, catalog: Catalog, levels: dict[str, float], wishe
     raters = audience.raters_of(list(levels), _RATERS).without_unrated_items()
     column_of = {item: column for column, item in enumerate(raters.items)}
     _check_known(levels, [catalog, column_of, (audience.sample or raters).items], wishes)
-    if not raters.users and not audience.sample:
+    if not raters.users and not (audience.sample and audience.sample.users):
         raters = audience.raters_of((), _RATERS).without_unrated_items()
         column_of = {item: column for column, item in enumerate(raters.items)}
     columns = [column_of.setdefault(item, len(column_of)) for item in levels]
