@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import pytest
+from conftest import PATIENCE_S
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from plain_vote import weighted_vote
@@ -20,6 +21,7 @@ from gossipknn.data.catalog import Film
 from gossipknn.data.generate import generate
 from gossipknn.data.load import load
 from gossipknn.errors import InputError
+from gossipknn.node import warming
 from gossipknn.recommend import blend, crowd, tuning
 from gossipknn.recommend.answers import Filter, Recommendation
 from gossipknn.recommend.offline import neighborhood_in
@@ -255,6 +257,18 @@ def test_caution_is_learned_from_the_sample():
     with_none = caution_among(lambda at: rng.choice(400, 8, replace=False, p=fame / fame.sum()))
     assert with_tastes.popularity == 0 < with_none.popularity
     assert crowd.Crowd(Ratings.from_profiles(CLUB)).caution == tuning.UNTESTED
+
+
+async def test_a_node_lends_its_choice_to_a_new_sample_and_chooses_anew_when_that_grows(monkeypatch):
+    choices = iter(tuning.CAUTIONS[2:])
+    monkeypatch.setattr(crowd, "choose_caution", lambda *_: next(choices))
+    monkeypatch.setattr(warming, "_TUNING_WAIT_S", PATIENCE_S)
+    tuner, used = warming.Tuner(), []
+    for people in 10, 11, 30:
+        sample = Ratings.from_profiles({str(at): {"a": 5} for at in range(people)})
+        await tuner.prepare(sample)
+        used.append(tuning.CAUTIONS.index(crowd.crowd_of(sample).caution))
+    assert used == [2, 2, 3]
 
 
 def test_a_query_never_walks_the_unrated_items():

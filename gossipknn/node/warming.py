@@ -7,10 +7,9 @@ from gossipknn.core.host.host import Host
 from gossipknn.core.host.warming import load_kernels
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Settings
-from gossipknn.recommend.blend import Matrix
-from gossipknn.recommend.crowd import crowd_of
+from gossipknn.recommend.crowd import Crowd, crowd_of
 from gossipknn.recommend.recommender import recommend
-from gossipknn.recommend.tuning import UNTESTED, choose_caution
+from gossipknn.recommend.tuning import UNTESTED
 
 _RETUNE_AFTER_S = 3_600.0
 _RETUNE_AT_GROWTH = 1.5  # Of the sample's ratings, either way.
@@ -42,13 +41,13 @@ class Tuner:
         sizes = self._size, crowd.levels.nnz
         is_resized = max(sizes) > _RETUNE_AT_GROWTH * min(sizes)
         if not self._tuning and (is_resized or time.monotonic() > self._due_at):
-            self._tuning = asyncio.create_task(self._tune(crowd.levels))
+            self._tuning = asyncio.create_task(self._tune(crowd))
             await asyncio.wait([self._tuning], timeout=_TUNING_WAIT_S * is_resized)
         crowd.known_caution = self._caution
 
-    async def _tune(self, levels: Matrix) -> None:
-        self._size, self._due_at = levels.nnz, time.monotonic() + _RETUNE_AFTER_S
+    async def _tune(self, crowd: Crowd) -> None:
+        self._size, self._due_at = crowd.levels.nnz, time.monotonic() + _RETUNE_AFTER_S
         try:
-            self._caution = await asyncio.to_thread(choose_caution, levels)
+            self._caution = await asyncio.to_thread(crowd.choose_caution)
         finally:
             self._tuning = None

@@ -31,8 +31,11 @@ class Crowd:
     @property
     def caution(self) -> Caution:
         with self._choosing:
-            self.known_caution = self.known_caution or choose_caution(self.levels)
+            self.known_caution = self.known_caution or self.choose_caution()
             return self.known_caution
+
+    def choose_caution(self) -> Caution:
+        return choose_caution(self.levels, self.row_of, self.items)
 
 
 # Each entry goes with its key, so nobody who was erased from a sample or a table lives on here.

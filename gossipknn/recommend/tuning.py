@@ -1,5 +1,7 @@
 """How cautious to be, which a host learns by hiding some ratings of its sample from itself."""
 
+import zlib
+from collections.abc import Iterable
 from functools import cache, partial
 
 import numpy as np
@@ -22,6 +24,7 @@ CAUTIONS = (
 )
 BOLD = Caution(4, 0.35, 0)  # For films like a film, where what is popular is beside the point.
 UNTESTED = CAUTIONS[1]  # For a sample that is too small to choose by.
+_HEAD_START = 1.02  # For that one, as a smaller gain is likely to be luck.
 # Accuracy alone would fill the lists with what everyone has heard of. So where the most rated films
 # take over this share of the places, the excess is taken off the accuracy, up to a tenth.
 FAMOUS, _FAIR_SHARE, _GREATEST_CHARGE = 100, 0.7, 0.1
@@ -32,12 +35,15 @@ _AT_ONCE = 32
 _LIST, _DEPTH = 10, 30  # Places that are shown, and that earn a mark: ten would leave more to luck.
 
 
-def choose_caution(levels: Matrix) -> Caution:
-    rng = np.random.default_rng(0)
-    is_hidden = rng.random(levels.nnz) < _HIDDEN_SHARE
+def choose_caution(levels: Matrix, users: Iterable[str], items: Iterable[str]) -> Caution:
+    # Lots go by name, so a sample that has changed little sets nearly the same test.
+    user_lots, item_lots = _lots(users), _lots(items)
+    lots = np.repeat(user_lots, np.diff(levels.indptr)) * item_lots[levels.indices]
+    is_hidden = lots < _HIDDEN_SHARE * 2**32
     known, sought = _where(levels, ~is_hidden), _where(levels, is_hidden & (levels.data >= LOVED))
     lengths = np.diff(known.indptr)
-    pupils = rng.permutation(np.flatnonzero(np.diff(sought.indptr) * lengths))[:_MOST_PUPILS]
+    pupils = np.flatnonzero((np.diff(sought.indptr) > 0) & (lengths > 0))
+    pupils = pupils[np.argsort(user_lots[pupils], kind="stable")[:_MOST_PUPILS]]
     if len(pupils) < _FEWEST_PUPILS or levels.shape[1] < _DEPTH:
         return UNTESTED
     pupils = pupils[: max(np.sum(lengths[pupils].cumsum() <= _PUPILS_RATINGS), _FEWEST_PUPILS)]
@@ -55,6 +61,7 @@ def choose_caution(levels: Matrix) -> Caution:
             accuracy[at] += _sum_of_ndcg(scores, best, answers)
             famous_places[at] += np.sum(scores[:, famous] > best[:, [-_LIST - 1]])
     excess = famous_places / (_LIST * len(pupils)) - _FAIR_SHARE
+    accuracy[CAUTIONS.index(UNTESTED)] *= _HEAD_START
     return CAUTIONS[np.argmax(accuracy * (1 - excess.clip(0, _GREATEST_CHARGE)))]
 
 
@@ -70,6 +77,11 @@ def _sum_of_ndcg(scores: Floats, best: Floats, sought: Matrix) -> float:
         places = _DEPTH - np.searchsorted(best[row], scores[row, films])
         total += discounts[places[places < _DEPTH] - 1].sum() / discounts[: len(films)].sum()
     return total
+
+
+def _lots(names: Iterable[str]) -> NDArray[np.uint32]:
+    """Odd, so that the products of two kinds, which wrap around, are spread evenly."""
+    return np.array([zlib.crc32(name.encode(errors="replace")) | 1 for name in names], np.uint32)
 
 
 def _where(levels: Matrix, kept: NDArray[np.bool_]) -> Matrix:
