@@ -24,13 +24,13 @@ CAUTIONS = (
 )
 BOLD = Caution(4, 0.35, 0)  # For films like a film, where what is popular is beside the point.
 UNTESTED = CAUTIONS[1]  # For a sample that is too small to choose by.
-_HEAD_START = 1.02  # For that one, as a smaller gain is likely to be luck.
+_LUCK = 0.02  # The boldest must win by this much, or lists would flit between it and the next.
 # Accuracy alone would fill the lists with what everyone has heard of. So where the most rated films
 # take over this share of the places, the excess is taken off the accuracy, up to a tenth.
 FAMOUS, _FAIR_SHARE, _GREATEST_CHARGE = 100, 0.7, 0.1
 _HIDDEN_SHARE = 0.2
 _FEWEST_PUPILS, _MOST_PUPILS = 100, 1_500  # Fewer would choose by luck.
-_PUPILS_RATINGS = 60_000  # Long profiles tell more each, so fewer of them are tested.
+_PUPILS_RATINGS = 100_000  # Long profiles tell more each, so fewer of them are tested.
 _AT_ONCE = 32
 _LIST, _DEPTH = 10, 30  # Places that are shown, and that earn a mark: ten would leave more to luck.
 
@@ -61,7 +61,7 @@ def choose_caution(levels: Matrix, users: Iterable[str], items: Iterable[str]) -
             accuracy[at] += _sum_of_ndcg(scores, best, answers)
             famous_places[at] += np.sum(scores[:, famous] > best[:, [-_LIST - 1]])
     excess = famous_places / (_LIST * len(pupils)) - _FAIR_SHARE
-    accuracy[CAUTIONS.index(UNTESTED)] *= _HEAD_START
+    accuracy[0] *= 1 - _LUCK
     return CAUTIONS[np.argmax(accuracy * (1 - excess.clip(0, _GREATEST_CHARGE)))]
 
 

@@ -115,9 +115,9 @@ def meddling(datasets: Path) -> None:
     header("Ten invented peers rate the bait, and their own films", "Places that those win", "Kept")
     ratings = load(datasets / SMALL).ratings
     people, users = profiles_in(ratings), ratings.users[::6]
-    bait = [ratings.items[at] for at in np.argsort(-np.bincount(ratings.columns))[:30]]
+    bait = [ratings.items[at] for at in np.argsort(-np.bincount(ratings.columns))[:100]]
     usual = top_tens(people, users)
-    for for_bait, for_own in (5, 5), (50, 50), (5, 50), (50, 5), (1e9, 1e9):
+    for for_bait, for_own in (5, 5), (50, 50), (5, 50), (5, 0.5), (50, 5), (1e9, 1e9):
         invented = dict.fromkeys(bait, for_bait) | {f"ours{at}": for_own for at in range(10)}
         lists = top_tens(people | {f"fake{at}": invented for at in range(10)}, users)
         won = np.mean([sum(item.startswith("ours") for item in items) for items in lists])
