@@ -69,6 +69,8 @@ def test_an_app_means_an_id_and_a_person_a_title():
     assert films_for(held, CATALOG, Wishes(exclude=("Aliens",), by_title=True))[0].item == "3"
     with pytest.raises(InputError, match=r"Hamlet \(1948\) is 'id 4'; Hamlet \(1996\) is 'id 5'"):
         predict_film(held, CATALOG, "Hamlet")
+    with pytest.raises(InputError, match="has the title or id 'Zardoz'"):
+        films_for(held, CATALOG, Wishes(exclude=("Zardoz",), by_title=True))
     with pytest.raises(InputError, match="which film is 'Hamlet'"):
         films_like(AUDIENCE, CATALOG, "Hamlet", Wishes())
     with pytest.raises(InputError, match="has the title or id 'Zardoz'"):

@@ -62,6 +62,8 @@ def test_films_newer_than_the_background_appear_but_do_not_take_over(public):
     club = club_of(others | {"Bob": dict.fromkeys(recent, 5)}, public.ratings)
     films = recommend(club, {**public.catalog, **recent}, 10)
     assert [at for at, film in enumerate(films) if film.item in recent] == [1, 4, 7]
+    tonight = for_group(club, {**public.catalog, **recent}, ["host/M0", "host/M1"], 10)
+    assert [at for at, film in enumerate(tonight) if film.item in recent] == [1, 4, 7]
     assert films[1].reason() == "Bob gave it 5 stars."
     assert [film.score for film in films] == sorted((film.score for film in films), reverse=True)
 

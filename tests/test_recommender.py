@@ -6,6 +6,7 @@ import sys
 import weakref
 from dataclasses import asdict, replace
 from pathlib import Path
+from string import ascii_lowercase
 
 import msgspec
 import numpy as np
@@ -15,6 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from plain_vote import weighted_vote
 
+from gossipknn.core.limits import MAX_RATING
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import METRICS, Settings
 from gossipknn.data.catalog import Film
@@ -24,9 +26,10 @@ from gossipknn.errors import InputError
 from gossipknn.node import warming
 from gossipknn.recommend import blend, crowd, tuning
 from gossipknn.recommend.answers import Filter, Recommendation
+from gossipknn.recommend.club import as_club
 from gossipknn.recommend.offline import neighborhood_in
 from gossipknn.recommend.panel import Panel
-from gossipknn.recommend.recommender import predict, recommend
+from gossipknn.recommend.recommender import for_group, predict, recommend
 
 CASES = Path(__file__).parent / "cases"
 CLUB = {
@@ -299,6 +302,20 @@ def test_any_list_is_new_ordered_not_disliked_and_agrees_with_predict(profiles, 
         assert 1 <= film.predicted <= 5
         assert all(profiles[0][cause] > 3 for cause in film.because)
         assert predict(held, {}, film.item) == film
+
+
+ANY_VALUE = st.floats(-MAX_RATING, MAX_RATING) | st.sampled_from([0, 1, 5, 45, 1e-40])
+
+
+@pytest.mark.filterwarnings("error")
+@settings(derandomize=True, deadline=None, max_examples=150)
+@given(st.lists(st.dictionaries(st.sampled_from(ascii_lowercase), ANY_VALUE), min_size=1), st.booleans())
+def test_no_values_give_an_answer_that_json_cannot_carry(profiles, has_stars):
+    ratings = Ratings.from_profiles({str(at): profile for at, profile in enumerate(profiles)})
+    held = held_by("0", replace(ratings, has_stars=has_stars))
+    for view in held, as_club(replace(held, sample=None), ratings):
+        answers = [*recommend(view, {}, 5), predict(view, {}, "a"), *for_group(view, {}, ["0"], 5)]
+        assert json.loads(json.dumps([*map(asdict, answers)], allow_nan=False))
 
 
 def test_a_client_can_read_answers_without_numpy():

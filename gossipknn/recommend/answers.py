@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 
 from gossipknn.core.limits import MAX_NAME_LENGTH
 from gossipknn.data.catalog import Catalog, Film
+from gossipknn.data.titles import natural_title
 from gossipknn.errors import InputError
 
 MAX_RECOMMENDATIONS, MAX_OFFSET, MAX_GENRES, MAX_EXCLUDED = 1_000, 1_000_000, 50, 2_000
@@ -55,7 +56,8 @@ class Recommendation:
         """Why this film, in plain words."""
         sentences = [*map(str, self.fans)]
         if self.because:
-            sentences.append(f"Often liked together with {' and '.join(self.because)}.")
+            titles = " and ".join(map(natural_title, self.because))
+            sentences.append(f"Often liked together with {titles}.")
         if not self.fans:
             sentences.append(self._votes())
         if not self.worth_watching and self.source != "none":

@@ -76,6 +76,9 @@ def films_like(
 
 def filter_for(wishes: Wishes, catalog: Catalog) -> Filter:
     exclude = [_typed_film(catalog, text) if wishes.by_title else text for text in wishes.exclude]
+    for text, item in zip(wishes.exclude, exclude, strict=True):
+        if wishes.by_title and catalog and item == text and item not in catalog:
+            raise _unknown(text)
     return Filter(wishes.genre, wishes.min_year, wishes.max_year, exclude)
 
 

@@ -3,10 +3,12 @@
 from collections import Counter
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gossipknn.data.catalog import Catalog, Film
-from gossipknn.recommend.advice import Advice
-from gossipknn.recommend.scale import LIKED
+from gossipknn.recommend.advice import Advice, ranked
+from gossipknn.recommend.panel import Panel
+from gossipknn.recommend.scale import LIKED, LOVED, Floats
 
 _FEW_LIKES = 10  # With more, other people's ratings place a person well enough.
 _GENRE_GAIN = 0.5  # A score grows by this share for each genre that all their liked films have.
@@ -17,13 +19,12 @@ _UNLISTED = Film("")
 
 def heed_catalog(advice: Advice, catalog: Catalog) -> Advice:
     """Changes its scores."""
-    _favor_shared_genres(advice, catalog)
-    if advice.panel.has_background:
-        _lift_recent_films(advice, catalog)
+    favor_shared_genres(advice, catalog)
+    lift_recent_films(advice.panel, catalog, advice.scores, advice.is_good & advice.is_new)
     return advice
 
 
-def _favor_shared_genres(advice: Advice, catalog: Catalog) -> None:
+def favor_shared_genres(advice: Advice, catalog: Catalog) -> None:
     """Those who liked three westerns liked much else. Only the genre says what the three share."""
     liked = np.flatnonzero(advice.wants >= LIKED)
     if not 0 < len(liked) <= _FEW_LIKES:
@@ -39,13 +40,16 @@ def _favor_shared_genres(advice: Advice, catalog: Catalog) -> None:
     advice.scores[films] *= 1 + _GENRE_GAIN * np.array(shared) / len(liked) ** 2
 
 
-def _lift_recent_films(advice: Advice, catalog: Catalog) -> None:
-    """The background cannot speak for a film that came out after it, so that gets places kept."""
-    panel, ranking = advice.panel, advice.ranking()
+def lift_recent_films(
+    panel: Panel, catalog: Catalog, scores: Floats, is_eligible: NDArray[np.bool_]
+) -> None:
+    """A background cannot speak for later films, so places are kept for those that members love."""
+    if not panel.has_background:
+        return
     years = np.array([catalog.get(item, _UNLISTED).year or 0 for item in panel.items])
-    known = len(panel.crowd.items)
-    is_recent = (ranking >= known) & (years[ranking] >= years[:known].max(initial=1))
-    rivals = advice.scores[ranking[~is_recent]][1 :: _RECENT_EVERY - 1]
+    known, ranking = len(panel.crowd.items), ranked(scores, is_eligible)
+    is_loved = panel.held_totals(panel.held_levels >= LOVED) > 0
+    is_recent = (ranking >= known) & (is_loved & (years >= years[:known].max(initial=1)))[ranking]
+    rivals = scores[ranking[~is_recent]][1 :: _RECENT_EVERY - 1]
     recent = ranking[is_recent][: len(rivals)]
-    just_ahead = np.nextafter(rivals[: len(recent)], np.inf)
-    advice.scores[recent] = np.maximum(advice.scores[recent], just_ahead)
+    scores[recent] = np.maximum(scores[recent], np.nextafter(rivals[: len(recent)], np.inf))

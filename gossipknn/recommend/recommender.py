@@ -11,7 +11,7 @@ from gossipknn.data.catalog import Catalog, Film
 from gossipknn.errors import InputError
 from gossipknn.recommend.advice import Advice, ranked
 from gossipknn.recommend.answers import ANY_FILM, Filter, GroupFilm, Recommendation
-from gossipknn.recommend.hints import heed_catalog
+from gossipknn.recommend.hints import favor_shared_genres, heed_catalog, lift_recent_films
 from gossipknn.recommend.panel import UNKNOWN, Panel, Places
 from gossipknn.recommend.reasons import grounds_for
 from gossipknn.recommend.scale import MIDDLE
@@ -74,21 +74,21 @@ def for_group(
     panel, users = Panel(neighborhood), neighborhood.profiles.users
     for user in set(coming) - set(users):
         raise InputError(f"there is no profile of {user!r} here: choose from those who are known")
-    advices = {
-        user: heed_catalog(Advice(panel, users.index(user), variety=variety), catalog)
-        for user in coming
-    }
+    advices = {user: Advice(panel, users.index(user), variety=variety) for user in coming}
     if not advices:
         return []
     suits, appeals = np.ones(len(panel.items), np.bool_), []
     for advice in advices.values():
+        favor_shared_genres(advice, catalog)
         suits &= advice.is_new & advice.is_good
         if advice.levels is not None:
             suits &= advice.levels[:-1] >= MIDDLE
         # Against their own best, so that all have one voice. The root favors what suits everyone.
         best = advice.scores[advice.is_new].max(initial=1e-12)
         appeals.append(np.sqrt(advice.scores.clip(0) / best))
-    films = chosen(panel, ranked(np.mean(appeals, axis=0), suits), catalog, n, only, 0)
+    scores = np.mean(appeals, axis=0)
+    lift_recent_films(panel, catalog, scores, suits)
+    films = chosen(panel, ranked(scores, suits), catalog, n, only, 0)
     stars = [advice.stars(films) for advice in advices.values()]
     return [
         GroupFilm(item, _title(catalog, item), dict(zip(advices, predicted, strict=True)))
