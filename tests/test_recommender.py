@@ -262,7 +262,9 @@ def test_caution_is_learned_from_the_sample():
     assert crowd.Crowd(Ratings.from_profiles(CLUB)).caution == tuning.UNTESTED
 
 
-async def test_a_node_lends_its_choice_to_a_new_sample_and_chooses_anew_when_that_grows(monkeypatch):
+async def test_a_node_lends_its_choice_to_a_new_sample_and_chooses_anew_when_that_grows(
+    monkeypatch,
+):
     choices = iter(tuning.CAUTIONS[2:])
     monkeypatch.setattr(crowd, "choose_caution", lambda *_: next(choices))
     monkeypatch.setattr(warming, "_TUNING_WAIT_S", PATIENCE_S)
@@ -309,7 +311,10 @@ ANY_VALUE = st.floats(-MAX_RATING, MAX_RATING) | st.sampled_from([0, 1, 5, 45, 1
 
 @pytest.mark.filterwarnings("error")
 @settings(derandomize=True, deadline=None, max_examples=150)
-@given(st.lists(st.dictionaries(st.sampled_from(ascii_lowercase), ANY_VALUE), min_size=1), st.booleans())
+@given(
+    st.lists(st.dictionaries(st.sampled_from(ascii_lowercase), ANY_VALUE), min_size=1),
+    st.booleans(),
+)
 def test_no_values_give_an_answer_that_json_cannot_carry(profiles, has_stars):
     ratings = Ratings.from_profiles({str(at): profile for at, profile in enumerate(profiles)})
     held = held_by("0", replace(ratings, has_stars=has_stars))

@@ -47,7 +47,9 @@ def serve_queries(
 
     async def audience() -> asking.Audience:
         if sample := await asyncio.to_thread(host.sample):
-            await library.fetch_for(Neighborhood(sample, np.zeros(len(sample.users), np.float32), 0))
+            await library.fetch_for(
+                Neighborhood(sample, np.zeros(len(sample.users), np.float32), 0)
+            )
             await tuner.prepare(sample)
         return asking.Audience(sample, host.raters_of)
 

@@ -52,7 +52,9 @@ def draw_sample(ratings: Ratings, settings: Settings, seed: int = 0) -> Ratings:
     drawn, key = _samples.setdefault(ratings, {}), (settings.sample_ratings, seed)
     if key not in drawn:
         lengths = ratings.lengths
-        rows = np.random.default_rng(seed).permutation(np.flatnonzero(lengths))[:MAX_SAMPLE_PROFILES]
+        rows = np.random.default_rng(seed).permutation(np.flatnonzero(lengths))[
+            :MAX_SAMPLE_PROFILES
+        ]
         count = np.searchsorted(offsets_of(lengths[rows]), settings.sample_ratings)
         drawn[key] = ratings.take(np.sort(rows[:count]))
     return drawn[key]
