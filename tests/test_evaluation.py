@@ -193,7 +193,7 @@ def test_what_is_marked_is_what_a_peer_would_recommend(split):
     run = simulate(train, settings, seed=4, measure=False)
     method = peers_of(run, train)
     for row in range(5):
-        films = recommend(run.neighborhood(train.users[row]), {}, 10)
+        films = recommend(replace(run.neighborhood(train.users[row]), sample=train), {}, 10)
         columns = [train.items.index(film.item) for film in films]
         answer = method(row, np.array(columns))
         assert answer.best.tolist() == columns

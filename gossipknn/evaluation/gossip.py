@@ -1,12 +1,14 @@
 """Our recommender as a method to examine: gossip, and then ask each user's own peer."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from gossipknn.core.ratings import Ratings
 from gossipknn.evaluation.exam import LIST_LENGTH, Answer, Asked, Method
 from gossipknn.recommend.advice import Advice
+from gossipknn.recommend.crowd import draw_sample
 from gossipknn.recommend.panel import Panel
 from gossipknn.simulation.measuring import is_over
 from gossipknn.simulation.run import Run
@@ -21,11 +23,13 @@ def gossiping(run: Run) -> Iterator[int]:
 def peers_of(run: Run, train: Ratings, variety: bool = False) -> Method:
     """The peers of a run on these ratings, as they are whenever they are asked."""
     column_of = {item: column for column, item in enumerate(train.items)}
+    sample = draw_sample(train, run.settings, run.seed)
 
     def answer(row: int, asked: Asked) -> Answer | None:
         if not run.population.alive[row]:
             return None
-        advice = Advice(Panel(run.neighborhood(train.users[row])), variety=variety)
+        held = replace(run.neighborhood(train.users[row]), sample=sample)
+        advice = Advice(Panel(held), variety=variety)
         return answer_from(advice, asked, train, column_of)
 
     return answer
