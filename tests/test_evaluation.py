@@ -56,7 +56,14 @@ def split(ratings):
 
 @pytest.fixture(scope="module")
 def evaluation(split):
-    return evaluate(split, Settings(), [20, 3], users=60)
+    return with_no_sample(split, [20, 3])
+
+
+def with_no_sample(split, ks):
+    """Or everybody would be in view, and k would make no difference."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("gossipknn.recommend.crowd.SAMPLE_RATINGS", 0)
+        return evaluate(split, Settings(), ks, users=60)
 
 
 def test_a_random_split_loses_and_repeats_nothing(ratings, split):
@@ -202,7 +209,7 @@ def test_what_is_marked_is_what_a_peer_would_recommend(split):
 
 def test_the_test_ratings_have_no_say_in_any_setting(split, evaluation):
     upside_down = replace(split, test=replace(split.test, values=5.5 - split.test.values))
-    other = evaluate(upside_down, Settings(), [3, 20], users=60)
+    other = with_no_sample(upside_down, [3, 20])
     for ours, theirs in zip(evaluation.results, other.results, strict=True):
         assert ours.marks != theirs.marks
         assert ours == replace(theirs, marks=ours.marks)
@@ -264,5 +271,5 @@ def test_peers_beat_the_central_vote_and_match_ease_on_ml_100k():
     ratings = load(Path(os.environ["GOSSIPKNN_DATASETS"], "ml-100k")).ratings
     results = evaluate(split_at_random(ratings, 0.2, 0), Settings()).results
     ours, vote, ease, *_ = (result.marks for result in results)
-    assert ours.ndcg >= max(1.07 * vote.ndcg, 0.92 * ease.ndcg)
+    assert ours.ndcg >= max(1.1 * vote.ndcg, 0.97 * ease.ndcg)
     assert ours.rmse <= 0.925
