@@ -226,7 +226,7 @@ def test_the_blend_solves_the_ridge_regression(typical, monkeypatch):
     rows = levels * (raters + 3) ** -0.25
     masses = (rows**2).sum(axis=1)
     lengths = np.sqrt((masses + masses.mean() / 2) / 1.5)
-    own, others = np.split(rows / lengths[:, None], [1])
+    own, others = rows[:1] / np.sqrt(masses.mean()), (rows / lengths[:, None])[1:]
     weights = np.linalg.solve(others @ others.T + 4 * np.eye(len(others)), others @ own[0])
     found = panel.blend.weights(levels[:1].T, [0], 4)[:, 0]
     assert found * lengths == pytest.approx([0, *weights], abs=1e-4)
@@ -236,7 +236,8 @@ def test_the_sample_widens_the_view_and_nobody_in_it_speaks_twice():
     whole, narrow = held_by("me", k=1, visitors=9), held_by("me", k=1, visitors=0)
     assert "ballet" in films_for(narrow).keys() - films_for(replace(narrow, sample=None)).keys()
     outdated = Ratings.from_profiles(CLUB | {"me": {"ghost": 5}, "ann": {"ghost": 5, "alien": 5}})
-    assert list(films_for(replace(whole, sample=outdated))) == list(films_for(whole))
+    assert "ghost" not in films_for(replace(whole, sample=outdated))
+    assert Panel(replace(whole, sample=outdated)).levels.nnz == sum(map(len, CLUB.values()))
 
 
 def test_a_sample_that_is_replaced_leaves_nothing_behind():

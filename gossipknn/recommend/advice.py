@@ -31,7 +31,7 @@ class Advice:
         caution = caution.varied() if variety else caution
         self.wants = np.zeros(len(panel.items), np.float32)
         self.wants[own] = own_levels
-        weights = blend.weights(self.wants[:, None], [row], caution.penalty)
+        weights = blend.weights(self.wants[:, None], [row], caution.penalty * panel.crowding)
         self.scores: Floats = blend.scores(weights, panel.loved, caution)[:, 0]
         if panel.has_background:
             self._favor_members()

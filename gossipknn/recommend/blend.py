@@ -60,7 +60,8 @@ class Blend:
         def system(weights: Floats) -> Floats:
             return likeness_to(self.levels_by_film @ (scaling * weights)) + penalty * weights
 
-        weights: Floats = scaling * _solve(system, likeness_to(wants / lengths[rows]))
+        # Their own profiles keep their lengths, so that a longer one outweighs what is popular.
+        weights: Floats = scaling * _solve(system, likeness_to(wants / np.sqrt(typical)))
         return weights
 
     def scores(self, weights: Floats, loved: Floats, caution: Caution) -> Floats:

@@ -57,6 +57,9 @@ class Panel:
             len(self.items),
         )
         self.blend = Blend(self.levels)
+        # A penalty that suits the crowd alone is too weak once neighbors, who are alike, join it.
+        growth = self.levels.nnz / crowd.levels.nnz if crowd.levels.nnz else 1
+        self.crowding = min(growth**2, 2)
 
     @cached_property
     def loved(self) -> Floats:

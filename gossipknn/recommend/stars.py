@@ -8,7 +8,9 @@ from gossipknn.recommend.scale import Floats, sums_by_row
 # Each bias is shrunk as if it had this many more ratings, all of them average.
 _FILM_DOUBT, _PERSON_DOUBT = 3, 3
 # The baseline counts as much as raters whose agreements with the person add up to this.
-_BASELINE_WEIGHT = 0.3
+_BASELINE_WEIGHT = 2
+_GAIN = 2.5  # Raters agree with a person only in part, so their mean understates the difference.
+_OPPOSITES = 0.5  # What a disagreement counts, turned around, against an agreement.
 
 
 class Stars:
@@ -42,10 +44,11 @@ class Stars:
         residuals, own = self._residuals, np.zeros(len(self._film_biases), np.float32)
         span = slice(*residuals.indptr[row : row + 2])
         own[residuals.indices[span]] = residuals.data[span] / self._norms[row]
-        agreements = (residuals @ own).clip(0) / self._norms * say
+        agreements = (residuals @ own) / self._norms * say
+        agreements = np.maximum(agreements, _OPPOSITES * agreements)
         agreements[row] = 0
-        nudges = filled(self._blend.levels_by_film, residuals.data) @ agreements
-        nudges /= self._blend.rated_by_film @ agreements + _BASELINE_WEIGHT
+        nudges = _GAIN * (filled(self._blend.levels_by_film, residuals.data) @ agreements)
+        nudges /= self._blend.rated_by_film @ np.abs(agreements) + _BASELINE_WEIGHT
         departures = np.append(self._film_biases + nudges, np.float32(0))
         levels: Floats = self._mean + self._person_biases[row] + departures
         return levels

@@ -24,7 +24,9 @@ CAUTIONS = (
 )
 BOLD = Caution(4, 0.35, 0)  # For films like a film, where what is popular is beside the point.
 UNTESTED = CAUTIONS[1]  # For a sample that is too small to choose by.
-_LUCK = 0.02  # The boldest must win by this much, or lists would flit between it and the next.
+# By how much each must win. The first, or lists would flit between it and the next by luck. The
+# last two, as the test leaves out a person's neighbors, and so flatters what is popular.
+_HANDICAPS = np.array([0.02, 0, 0, 0, 0, 0.02, 0.06])
 # Accuracy alone would fill the lists with what everyone has heard of. So where the most rated films
 # take over this share of the places, the excess is taken off the accuracy, up to a tenth.
 FAMOUS, _FAIR_SHARE, _GREATEST_CHARGE = 100, 0.7, 0.1
@@ -61,7 +63,7 @@ def choose_caution(levels: Matrix, users: Iterable[str], items: Iterable[str]) -
             accuracy[at] += _sum_of_ndcg(scores, best, answers)
             famous_places[at] += np.sum(scores[:, famous] > best[:, [-_LIST - 1]])
     excess = famous_places / (_LIST * len(pupils)) - _FAIR_SHARE
-    accuracy[0] *= 1 - _LUCK
+    accuracy *= 1 - _HANDICAPS
     return CAUTIONS[np.argmax(accuracy * (1 - excess.clip(0, _GREATEST_CHARGE)))]
 
 
