@@ -2,6 +2,7 @@
 
 import asyncio
 import subprocess
+from dataclasses import replace
 
 import pytest
 from club import (
@@ -16,6 +17,7 @@ from club import (
 )
 from conftest import eventually, run_command
 
+from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Settings
 from gossipknn.data.background import public_ratings
 from gossipknn.data.catalog import Film
@@ -199,3 +201,20 @@ async def test_a_seen_film_is_not_offered_and_no_answer_gives_it_away(mosquitto,
         await ann.share()
         assert await titles_for(ann) == ["Fargo (1996)"]
         assert await answers() == before
+
+
+async def test_the_sample_advises_without_its_copies_of_the_archived(mosquitto, tmp_path):
+    stale, kims = {"heat:1995": 4, "showgirls:1995": 5}, {"heat:1995": 4, "ran:1985": 5}
+    sample = Ratings.from_profiles({"bob/bob": stale, "shop/kim": kims})
+    async with (
+        running_member("bob", mosquitto.url, tmp_path, COMMON),
+        running_member("ann", mosquitto.url, tmp_path, COMMON) as ann,
+    ):
+        await eventually(lambda: ann.is_online and ann.archive.entries)
+        held_of = ann.host.neighborhood
+        ann.host.neighborhood = lambda peer: replace(held_of(peer), sample=sample)
+        passed_on = (await ann.own_view()).sample
+        assert (passed_on.users, passed_on.profile(0)) == (["shop/kim"], kims)
+        assert (await ann.own_view()).sample is passed_on
+        sample = sample.take([0])
+        assert (await ann.own_view()).sample is None
