@@ -6,8 +6,6 @@ from sklearn.decomposition import PCA
 
 from examples.showing import Array, Result, command_line, panels, show
 from gossipknn import NeighborClassifier
-from gossipknn.core.settings import Settings
-from gossipknn.graph.matrix import ratings_from_matrix
 from gossipknn.simulation.run import simulate
 
 K, ROUNDS, ROUND_IN_TABLE = 10, 10, 6
@@ -23,8 +21,7 @@ def signal_in_noise(count: int, dimensions: int) -> Array:
 
 
 def recall_by_round(points: Array) -> Array:
-    settings = Settings(k=K, metric="euclidean")
-    gossip = simulate(ratings_from_matrix(points), settings, rounds=ROUNDS)
+    gossip = simulate(points, k=K, metric="euclidean", rounds=ROUNDS)
     return np.array([done.recall for done in gossip.rounds])
 
 

@@ -7,11 +7,12 @@ from matplotlib.collections import LineCollection
 from examples.showing import Array, Result, command_line, panels, show
 from gossipknn import Graph, knn_graph
 from gossipknn.core.settings import Explore, Settings
-from gossipknn.graph.matrix import ratings_from_matrix
 from gossipknn.simulation.run import Run
+from gossipknn.simulation.scenario import Event
 
 K = 5
-ROUNDS_DRAWN = (3, 4, 6, 30)
+SPLIT = Event("partition", 0.5, rounds=10)
+ROUNDS_DRAWN = (2, 10, 17, 30)
 WAYS = {"With random candidates": Explore.ALWAYS, "Friends of friends only": Explore.AT_START}
 
 
@@ -35,7 +36,7 @@ def run(count: int = 300) -> Result:
     table = []
     for (way, explore), style in zip(WAYS.items(), ("k-", "k--"), strict=True):
         settings = Settings(k=K, metric="euclidean", protocol="greedy", explore=explore)
-        gossip = Run(ratings_from_matrix(points), settings)
+        gossip = Run(points, settings, hosts=2, scenario=SPLIT)
         numbers = range(1, ROUNDS_DRAWN[-1] + 1)
         recalls = []
         for number in numbers:
@@ -49,7 +50,8 @@ def run(count: int = 300) -> Result:
         axes["work"].plot(numbers, work, style)
         table.append({"Greedy": way, "Recall": recalls[-1], "Similarities / N²": work[-1]})
 
-    axes["recall"].set(xlabel="round", ylabel="recall", ylim=(0, 1))
+    axes["recall"].axvspan(0, SPLIT.last, color="#e69f00", alpha=0.2, label="Split in two")
+    axes["recall"].set(xlabel="round", ylabel="recall", ylim=(0, 1.02))
     axes["work"].set(xlabel="round", ylabel="similarities computed / N²", ylim=(0, 1.05))
     axes["work"].axhline(1, color="black", linestyle=":", label="every peer meets every other")
     axes["recall"].legend(frameon=False, loc="lower right")

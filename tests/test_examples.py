@@ -55,7 +55,7 @@ def test_the_chosen_k_neither_overfits_nor_underfits(shown):
 def test_without_random_candidates_greedy_gets_stuck(shown):
     table = shown(greedy.run())
     with_random, without = table["Recall"]
-    assert 0.5 < without < with_random - 0.03
+    assert 0.4 < without < 0.6 < 0.95 < with_random
     assert (table["Similarities / N²"] < 1).all()
 
 
