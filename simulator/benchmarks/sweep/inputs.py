@@ -73,7 +73,7 @@ SMALL = ("tiny", "usual")
 
 def write_files(dataset: Dataset, k: int, folder: Path) -> Files:
     ratings = dataset.ratings
-    film = ratings.items[np.bincount(ratings.columns).argmax()]
+    film = ratings.items[int(np.bincount(ratings.columns).argmax())]
     files = Files(folder / "ratings.csv", folder / "mine.csv", k, film)
     frame_of(ratings).write_csv(files.table)
     (folder / "movies.csv").write_text(catalog_text(dataset.catalog), "utf-8")
