@@ -13,7 +13,7 @@ from gossipknn.recommend.blend import Caution, Matrix
 from gossipknn.recommend.scale import Floats, Scales, usual_scale
 from gossipknn.recommend.tuning import choose_caution, loved_shares
 
-SAMPLE_RATINGS, MAX_SAMPLE_PROFILES = 150_000, 4_000
+SAMPLE_RATINGS, MAX_SAMPLE_PROFILES = 150_000, 10_000
 
 
 class Crowd:

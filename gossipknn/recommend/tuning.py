@@ -25,8 +25,8 @@ CAUTIONS = (
 BOLD = Caution(4, 0.35, 0)  # For films like a film, where what is popular is beside the point.
 UNTESTED = CAUTIONS[1]  # For a sample that is too small to choose by.
 # By how much each must win. The first, or lists would flit between it and the next by luck. The
-# last two, as the test leaves out a person's neighbors, and so flatters what is popular.
-_HANDICAPS = np.array([0.02, 0, 0, 0, 0, 0.02, 0.06])
+# last, as the test leaves out a person's neighbors, and so flatters what is popular.
+_HANDICAPS = np.array([0.02, 0, 0, 0, 0, 0, 0.02])
 # Accuracy alone would fill the lists with what everyone has heard of. So where the most rated films
 # take over this share of the places, the excess is taken off the accuracy, up to a tenth.
 FAMOUS, _FAIR_SHARE, _GREATEST_CHARGE = 100, 0.7, 0.1
