@@ -15,7 +15,7 @@ from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import METRICS, Settings
 from gossipknn.data.generate import generate
 from gossipknn.data.load import load
-from gossipknn.graph.matrix import ratings_from_matrix
+from gossipknn.data.matrix import ratings_from_matrix
 from gossipknn.simulation.experiment import first_lasting
 from gossipknn.simulation.run import Run, simulate
 

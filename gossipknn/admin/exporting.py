@@ -10,7 +10,7 @@ import numpy as np
 from gossipknn.admin.census import all_of, demand, hosts_of, latecomers, shared_settings
 from gossipknn.core.addresses import address_of, host_in, name_in
 from gossipknn.core.ratings import offsets_of
-from gossipknn.core.settings import Metric
+from gossipknn.core.measures.built_in import Metric
 from gossipknn.errors import InputError, NetworkError
 from gossipknn.graph.graph import Graph
 from gossipknn.transport import questions

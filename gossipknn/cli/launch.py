@@ -37,7 +37,7 @@ def launch(
     processes: Processes = DEFAULT_PROCESSES,
     k: options.K = DEFAULTS.k,
     metric: options.MetricOption = DEFAULTS.metric,
-    protocol: str = DEFAULTS.protocol,
+    protocol: Annotated[str, typer.Option(help="ask, greedy, or FILE.py:NAME.")] = "ask",
     serve: Serve = False,
     brokers: reaching.Brokers = None,
     network: reaching.Network = None,
@@ -72,6 +72,8 @@ def launch(
         check_destination(out)
     check_outputs([out], source, scenario_file)
     dataset = _some_users(read(source, columns), peers, seed)
+    if access and dataset.doubt:  # Others would see it.
+        raise InputError(dataset.doubt)
     if settings.naming == DEFAULTS.naming:
         settings = replace(settings, naming=item_naming(dataset.catalog))
     users = dataset.ratings.users

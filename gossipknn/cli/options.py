@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from gossipknn.core.settings import Settings
+from gossipknn.core.settings import METRICS, Settings, loaded
 from gossipknn.errors import InputError
 
 DEFAULTS = Settings()
@@ -26,7 +26,7 @@ Columns = Annotated[
 ]
 K = Annotated[int, typer.Option("--k", help="Neighbors per peer.")]
 MetricOption = Annotated[
-    str, typer.Option("--metric", metavar="MEASURE", help="The similarity measure.")
+    str, typer.Option("--metric", metavar="MEASURE", help=f"{', '.join(METRICS)}, or FILE.py:NAME.")
 ]
 Changes = Annotated[
     list[str] | None,
@@ -54,4 +54,4 @@ def changes_from(changes: list[str] | None, **options: object) -> dict[str, obje
         if given.setdefault(name, value) != value:
             raise InputError(f"{name} is given as both {given[name]} and {value}: keep one")
         options[name] = value
-    return options
+    return {name: loaded(name, value) for name, value in options.items()}

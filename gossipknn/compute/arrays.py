@@ -14,6 +14,11 @@ Ids: TypeAlias = NDArray[np.int32]
 NONE = -1  # In place of a peer, a profile, a row or a position.
 
 
+def record_of(**fields: Any) -> np.dtype[Any]:
+    """A type of record whose fields Python, like a kernel, can read as attributes."""
+    return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
+
+
 def grown(array: NDArray[Any], length: int) -> NDArray[Any]:
     """The array itself if it has that many rows, or else a longer copy that ends in zeros."""
     if length <= len(array):

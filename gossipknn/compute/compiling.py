@@ -16,6 +16,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Kernels allocate nothing. That lets numba leave out reference counting, which would otherwise
 # cost an atomic operation for every array in every call, and much of the time to compile.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+SUBROUTINE = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True}
 
 
 def kernel(function: Function) -> Function:
@@ -35,7 +36,7 @@ def subroutine(function: Function) -> Function:
     Numba would compile it again for each width of integer and each constant that it is given.
     LLVM pastes it into its callers, as a call would pass every field of every array on the stack.
     """
-    compiled = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    compiled = numba.njit(**SUBROUTINE)(function)
     template_for = compiled.get_call_template
     compiled.get_call_template = lambda given, named: template_for([*map(_widened, given)], named)
     return cast(Function, compiled)
@@ -47,6 +48,7 @@ def inlined(function: Function) -> Function:
 
 
 def _widened(kind: Any) -> Any:
+    kind = kind.type if isinstance(kind, numba.types.Optional) else kind
     is_small = isinstance(kind, numba.types.Integer) and kind != numba.uint64
     return numba.int64 if is_small else numba.types.unliteral(kind)
 

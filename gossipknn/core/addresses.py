@@ -7,6 +7,9 @@ DEFAULT_NETWORK = "main"
 EVERYONE = "all"
 SHARDS = 16
 SHARD_CHANNELS = tuple(f"meet-{shard}" for shard in range(SHARDS))
+# A host's first ids stand for the meeting shards, and the next for the host itself, so that their
+# messages are routed like any peer's.
+THIS_HOST = SHARDS
 JOIN_KEY = 0  # The meeting point for peers that want anyone at all.
 JOIN_CHANNEL = SHARD_CHANNELS[JOIN_KEY % SHARDS]
 

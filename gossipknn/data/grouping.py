@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from gossipknn.compute.compiling import kernel
 from gossipknn.compute.cores import in_parallel, in_shares
-from gossipknn.compute.prefetching import prefetch
+from gossipknn.compute.intrinsics import prefetch
 from gossipknn.core.ratings import Ratings
 from gossipknn.data.sorting import sort_rows
 

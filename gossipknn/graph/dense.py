@@ -14,8 +14,6 @@ from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
 from gossipknn.compute.compiling import kernel, subroutine
-from gossipknn.core.measures.built_in import COSINE, MANHATTAN, code_of
-from gossipknn.core.settings import Metric
 from gossipknn.graph.best import Found, Keys, bar_of, empty_lists, for_each_batch, offer, unpacked
 
 DENSE_METRICS = ("cosine", "euclidean", "manhattan")
@@ -48,26 +46,26 @@ class _Block(NamedTuple):
 
 
 def nearest_points(
-    base: NDArray[Any], queries: NDArray[Any] | None, k: int, metric: Metric, unlike: bool
+    base: NDArray[Any], queries: NDArray[Any] | None, k: int, metric: str, unlike: bool
 ) -> Found:
     """As `matrix.search`, for C-ordered arrays of floats."""
-    measure = code_of(metric)
-    points = _points_of(base, measure)
-    asked = points if queries is None else _points_of(queries, measure)
-    floor = -_RIGHT_ANGLE if measure == COSINE and not unlike else -math.inf
+    is_cosine = metric == "cosine"
+    points = _points_of(base, is_cosine)
+    asked = points if queries is None else _points_of(queries, is_cosine)
+    floor = -_RIGHT_ANGLE if is_cosine and not unlike else -math.inf
     lists = empty_lists(len(asked.values), k, floor)  # A score is minus a distance.
-    if k and measure == MANHATTAN:
+    if k and metric == "manhattan":
         _fill_directly(points, asked, lists)
     elif k:
-        _fill_by_products(measure, points, asked, lists)
+        _fill_by_products(is_cosine, points, asked, lists)
     indices, scores = unpacked(lists)
     distances = -scores.astype(np.float64)
-    similarities = 1 - distances if measure == COSINE else 1 / (1 + distances)
+    similarities = 1 - distances if is_cosine else 1 / (1 + distances)
     return Found(indices, np.where(indices < 0, 0, similarities))
 
 
-def _points_of(values: NDArray[Any], measure: int) -> _Points:
-    if measure != COSINE:
+def _points_of(values: NDArray[Any], is_cosine: bool) -> _Points:
+    if not is_cosine:
         return _Points(values, np.ones(len(values)))
     lengths = np.sqrt(np.einsum("ij,ij->i", values, values, dtype=np.float64))
     return _Points(values, 1 / np.where(lengths > 0, lengths, np.inf))
@@ -86,7 +84,7 @@ def _fill_directly(base: _Points, queries: _Points, lists: Keys) -> None:
     for_each_batch(len(lists), _MOST_QUERIES, search)
 
 
-def _fill_by_products(measure: int, base: _Points, queries: _Points, lists: Keys) -> None:
+def _fill_by_products(is_cosine: bool, base: _Points, queries: _Points, lists: Keys) -> None:
     center = np.mean(base.values[:1_000] * base.scales[:1_000, None], axis=0)
     rough = _rough(base, center)
     asked = rough if queries is base else _rough(queries, center)
@@ -96,7 +94,7 @@ def _fill_by_products(measure: int, base: _Points, queries: _Points, lists: Keys
             tile = slice(first, first + _TILE_ROWS)
             products = asked.values[batch] @ rough.values[tile].T
             block = _Block(batch.start, first, products, asked.halves[batch], rough.halves[tile])
-            _offer_near(measure, base, queries, queries is base, block, lists[batch])
+            _offer_near(is_cosine, base, queries, queries is base, block, lists[batch])
 
     with _thread_pools().limit(limits=1, user_api="blas"):  # Our own threads fill the cores.
         for_each_batch(len(lists), _MOST_QUERIES, search)
@@ -131,11 +129,11 @@ def _move(
 
 @kernel
 def _offer_near(
-    measure: int, base: _Points, queries: _Points, same: bool, block: _Block, lists: Keys
+    is_cosine: bool, base: _Points, queries: _Points, same: bool, block: _Block, lists: Keys
 ) -> None:
     for at in range(len(lists)):
         query, keys = block.first_query + at, lists[at]
-        hurdle = _hurdle(measure, keys, block.query_halves[at])
+        hurdle = _hurdle(is_cosine, keys, block.query_halves[at])
         for start in range(0, len(block.row_halves), _SPAN):
             products = block.products[at][start : start + _SPAN]
             halves = block.row_halves[start : start + _SPAN]
@@ -145,8 +143,8 @@ def _offer_near(
             for place in range(len(halves) if any_passes else 0):
                 row = block.first_row + start + place
                 if products[place] - halves[place] >= hurdle and not (same and row == query):
-                    offer(keys, row, -_distance(measure, queries, query, base, row))
-                    hurdle = _hurdle(measure, keys, block.query_halves[at])
+                    offer(keys, row, -_distance(is_cosine, queries, query, base, row))
+                    hurdle = _hurdle(is_cosine, keys, block.query_halves[at])
 
 
 @kernel
@@ -166,20 +164,20 @@ def _offer_all(
 
 
 @subroutine
-def _hurdle(measure: int, keys: Keys, half: float) -> np.float32:
+def _hurdle(is_cosine: bool, keys: Keys, half: float) -> np.float32:
     """What a product, less the row's half, must reach for the row to enter the list."""
     farthest = -bar_of(keys) * (1 + 1e-6) + 1e-15
-    return np.float32(half - (farthest if measure == COSINE else farthest * farthest / 2))
+    return np.float32(half - (farthest if is_cosine else farthest * farthest / 2))
 
 
 @subroutine
-def _distance(measure: int, queries: _Points, query: int, base: _Points, row: int) -> float:
+def _distance(is_cosine: bool, queries: _Points, query: int, base: _Points, row: int) -> float:
     scale, other_scale = queries.scales[query], base.scales[row]
     if scale == 0 or other_scale == 0:
         return 1.0
     gap = _squared_gap(queries.values[query], scale, base.values[row], other_scale)
     # By way of the cosine, so that parallel rows tie at exactly 0.
-    return 1 - (1 - gap / 2) if measure == COSINE else math.sqrt(gap)
+    return 1 - (1 - gap / 2) if is_cosine else math.sqrt(gap)
 
 
 # A sum is only vectorized if its terms may be added in another order.

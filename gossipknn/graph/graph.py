@@ -10,10 +10,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from gossipknn.core.settings import Metric, Settings
+from gossipknn.core.measures.built_in import DISTANCES, Metric
+from gossipknn.core.settings import Settings
 from gossipknn.errors import InputError
-
-SUFFIXES = (".csv", ".parquet", ".npz", ".graphml")
+from gossipknn.graph import SUFFIXES
 
 # Sums taken in another order can differ in the last bit of a similarity, and still be a tie.
 TIE = np.float32(1 - 2**-22)
@@ -35,7 +35,7 @@ def check_destination(path: str | Path) -> None:
 def distances_of(similarities: NDArray[np.floating], metric: Metric) -> NDArray[np.float64]:
     """The distances that scikit-learn would give: 1 - s, or the d of s = 1 / (1 + d)."""
     exact = similarities.astype(np.float64)
-    if metric not in ("euclidean", "manhattan"):
+    if metric not in DISTANCES:
         return np.maximum(1 - exact, 0)
     with np.errstate(divide="ignore"):
         return 1 / exact - 1
@@ -48,7 +48,7 @@ class Graph:
     ids: Sequence[str]
     indices: NDArray[np.int32]  # (n, k) rows of the neighbors, best first, then -1
     similarities: NDArray[np.floating]  # (n, k) 0 beside a -1
-    metric: Metric | None  # None if it came from a file that does not say.
+    metric: str | None  # Its name. None if it came from a file that does not say.
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -133,18 +133,21 @@ class Graph:
 
     def save(self, path: str | Path) -> None:
         """Write a .csv, .parquet, .npz or .graphml file. A failure leaves an older file whole."""
-        from gossipknn.graph.saving import save
+        from gossipknn.graph.saving import Contents, save
 
         check_destination(path)
-        save(self, Path(path).expanduser())
+        save(
+            Contents(self.ids, self.indices, self.similarities, self.metric),
+            Path(path).expanduser(),
+        )
 
     @staticmethod
-    def load(path: str | Path, metric: str | None = None) -> "Graph":
+    def load(path: str | Path, metric: Metric | None = None) -> "Graph":
         """Read what `save` wrote. A CSV holds only edges: give its `metric` to get distances."""
         from gossipknn.graph.loading import load
 
-        known = None if metric is None else Settings().changed({"metric": metric}).metric
-        return load(Path(path).expanduser(), known)
+        known = None if metric is None else str(Settings(metric=metric).metric)
+        return Graph(*load(Path(path).expanduser(), known))
 
     @cached_property
     def _rows(self) -> dict[str, int]:

@@ -10,13 +10,12 @@ import numpy as np
 import polars as pl
 
 from gossipknn.core.limits import MAX_K
-from gossipknn.core.settings import Metric
 from gossipknn.data.files import MAX_EXPANSION
 from gossipknn.data.frame import OVERFLOW
 from gossipknn.data.table import read_table
 from gossipknn.errors import InputError
-from gossipknn.graph.graph import SUFFIXES, Graph
-from gossipknn.graph.saving import DESCRIPTION, FORMULA, HEADER, edges_of
+from gossipknn.graph import SUFFIXES
+from gossipknn.graph.saving import DESCRIPTION, FORMULA, HEADER, Contents, edges_of
 
 Description = dict[str, Any]  # Whichever of "ids", "k" and "metric" a file holds.
 
@@ -25,7 +24,7 @@ _SCHEMA = pl.Schema({"user": pl.String, "neighbor": pl.String, "similarity": pl.
 _DAMAGE = (ValueError, TypeError, LookupError, SyntaxError, RecursionError, MemoryError)
 
 
-def load(path: Path, metric: Metric | None) -> Graph:
+def load(path: Path, metric: str | None) -> Contents:
     read = {".csv": _csv, ".parquet": _parquet, ".npz": _npz, ".graphml": _graphml}
     if not path.is_file() or path.suffix.lower() not in read:
         raise InputError(f"no graph at {path}: pass a file that ends in {', '.join(SUFFIXES)}")
@@ -80,7 +79,7 @@ def _npz(path: Path) -> tuple[pl.DataFrame, Description]:
             raise InputError(f"it unzips to over {MAX_EXPANSION} times its size: save it unzipped")
     with np.load(path, allow_pickle=False) as arrays:
         description = json.loads(arrays[DESCRIPTION].tobytes())
-        graph = Graph(description["ids"], arrays["indices"], arrays["similarities"], None)
+        graph = Contents(description["ids"], arrays["indices"], arrays["similarities"], None)
     edges = edges_of(graph, pl.Series(graph.ids, dtype=pl.String))
     _check(edges, lambda at: f"edge {at + 1}")
     return edges, description
@@ -105,7 +104,9 @@ def _check(
     faults = {
         **(faults or {}),
         "lacks a user or a neighbor": user.is_null() | neighbor.is_null(),
-        "has no similarity from 0 to 1": ~similarity.is_between(0, 1 + 1e-6).fill_null(False),
+        "has no similarity of 0 or more": ~similarity.is_between(0, np.inf, "left").fill_null(
+            False
+        ),
         "makes a user their own neighbor": user == neighbor,
         "repeats an earlier edge": ~pl.struct(user, neighbor).is_first_distinct(),
     }
@@ -114,7 +115,7 @@ def _check(
             raise InputError(f"{place_of(found.item(0, 0))} {fault}: mend or remove it")
 
 
-def _assembled(edges: pl.DataFrame, ids: pl.Series, k: int, metric: Metric | None) -> Graph:
+def _assembled(edges: pl.DataFrame, ids: pl.Series, k: int, metric: str | None) -> Contents:
     """Ids, and neighbors that tie, keep the order that the file gives them."""
     ids = pl.concat([ids, edges["user"], edges["neighbor"]]).unique(maintain_order=True)
     ranked = (
@@ -129,4 +130,4 @@ def _assembled(edges: pl.DataFrame, ids: pl.Series, k: int, metric: Metric | Non
     indices = np.full((len(ids), k), -1, np.int32)
     similarities = np.zeros((len(ids), k), np.result_type(values, np.float32))
     indices[rows, places], similarities[rows, places] = neighbors, values
-    return Graph(ids.to_list(), indices, similarities, metric)
+    return Contents(ids.to_list(), indices, similarities, metric)

@@ -2,15 +2,17 @@
 
 import json
 import re
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 from xml.sax.saxutils import quoteattr
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from gossipknn.disk import replacing
 from gossipknn.errors import InputError
-from gossipknn.graph.graph import Graph
 
 HEADER = ("user", "neighbor", "similarity")
 DESCRIPTION = "gossipknn"  # The key of what a list of edges leaves out: all ids, k and the metric.
@@ -31,13 +33,22 @@ _GRAPHML_START = """<?xml version="1.0" encoding="utf-8"?>
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
-def save(graph: Graph, path: Path) -> None:
+class Contents(NamedTuple):
+    """The fields of a `Graph`."""
+
+    ids: Sequence[str]
+    indices: NDArray[np.int32]
+    similarities: NDArray[np.floating]
+    metric: str | None
+
+
+def save(graph: Contents, path: Path) -> None:
     write = {".csv": _csv, ".parquet": _parquet, ".npz": _npz, ".graphml": _graphml}
     with replacing(path) as draft:
         write[path.suffix.lower()](graph, draft)
 
 
-def edges_of(graph: Graph, ids: pl.Series) -> pl.DataFrame:
+def edges_of(graph: Contents, ids: pl.Series) -> pl.DataFrame:
     held = graph.indices >= 0
     columns = (
         ids.gather(held.nonzero()[0]),
@@ -47,17 +58,17 @@ def edges_of(graph: Graph, ids: pl.Series) -> pl.DataFrame:
     return pl.DataFrame(dict(zip(HEADER, columns, strict=True)))
 
 
-def _csv(graph: Graph, path: Path) -> None:
+def _csv(graph: Contents, path: Path) -> None:
     ids = pl.Series(graph.ids, dtype=pl.String).str.replace(f"^({FORMULA})", "'${1}")
     edges_of(graph, ids).write_csv(path)
 
 
-def _parquet(graph: Graph, path: Path) -> None:
+def _parquet(graph: Contents, path: Path) -> None:
     edges = edges_of(graph, pl.Series(graph.ids, dtype=pl.String))
     edges.write_parquet(path, metadata={DESCRIPTION: _description(graph)})
 
 
-def _npz(graph: Graph, path: Path) -> None:
+def _npz(graph: Contents, path: Path) -> None:
     # As JSON, since an array of text pads every id to the longest and drops trailing NULs.
     description = np.frombuffer(_description(graph).encode(), np.uint8)
     with path.open("wb") as file:  # Given a name, numpy would add .npz to one that ends in .NPZ.
@@ -66,7 +77,7 @@ def _npz(graph: Graph, path: Path) -> None:
         )
 
 
-def _graphml(graph: Graph, path: Path) -> None:
+def _graphml(graph: Contents, path: Path) -> None:
     """Written as text, since networkx takes over fifty times as long."""
     if unfit := next(filter(_NOT_IN_XML.search, graph.ids), None):
         raise InputError(f"GraphML cannot hold the id {unfit!r}: save as .csv, .parquet or .npz")
@@ -75,11 +86,13 @@ def _graphml(graph: Graph, path: Path) -> None:
     edge = pl.format('<edge source={} target={}><data key="weight">{}</data></edge>', *HEADER)
     edges = edges_of(graph, ids).cast({"similarity": pl.Float64})
     with path.open("wb") as file:
-        file.write(_GRAPHML_START.format(k=graph.k, metric=graph.metric or "").encode())
+        file.write(
+            _GRAPHML_START.format(k=graph.indices.shape[1], metric=graph.metric or "").encode()
+        )
         for lines in ids.to_frame().select(node), edges.select(edge):
             lines.write_csv(file, include_header=False, quote_style="never")
         file.write(b"</graph>\n</graphml>\n")
 
 
-def _description(graph: Graph) -> str:
-    return json.dumps({"ids": list(graph.ids), "k": graph.k, "metric": graph.metric})
+def _description(graph: Contents) -> str:
+    return json.dumps({"ids": list(graph.ids), "k": graph.indices.shape[1], "metric": graph.metric})

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from gossipknn.compute.compiling import subroutine
-from gossipknn.core.measures.built_in import CENTERED, COSINE, MANHATTAN, overlap_term, weigh
+from gossipknn.compute.plain_code import Bundle
+from gossipknn.core.measures.scoring import Scorer
 from gossipknn.core.ratings import Ratings
 
 TILE_USERS = 16_384
@@ -29,7 +30,7 @@ class Profiles(NamedTuple):
     offsets: NDArray[np.int64]  # (users + 1,)
     columns: NDArray[np.int32]  # (ratings,)
     weights: NDArray[Any]  # (ratings,) float32, or int8 that counts halves
-    masses: NDArray[np.float64]  # (users,)
+    sizes: NDArray[np.float64]  # (users,)
     unit: float  # The overlap that a product of two weights of 1 stands for.
 
 
@@ -41,8 +42,9 @@ class Tile(NamedTuple):
     longest_list: int  # An item with more raters than this has a column.
     slots: NDArray[np.int32]  # (items,) where in `dense` its column is, if it has one
     dense: NDArray[Any]  # (popular items, users)
-    sizes: NDArray[Any]  # (users,) norms under the cosines, and otherwise masses
+    sizes: NDArray[Any]  # (users,) in 32 bits if the weights are integers
     least_size: float
+    far_size: float  # At least as large as any, and above 0.
 
 
 class Sums(NamedTuple):
@@ -53,11 +55,12 @@ class Sums(NamedTuple):
     factors: NDArray[Any]  # (_GANG,) and the query's weights for them, or 0
 
 
-def profiles_of(ratings: Ratings, measure: int) -> Profiles:
-    weights, masses = weigh(measure, ratings.offsets, ratings.values)
-    profiles = Profiles(ratings.offsets, ratings.columns, weights, masses, 1.0)
-    heaviest = max(weights.max(initial=0), -weights.min(initial=0))
-    if measure == MANHATTAN or 2 * heaviest > _MAX_HALF_STARS or 4 * masses.max(initial=0) >= 2**31:
+def profiles_of(ratings: Ratings, scorer: Scorer) -> Profiles:
+    weights, sizes = scorer.weigh(ratings)
+    profiles = Profiles(ratings.offsets, ratings.columns, weights, sizes, 1.0)
+    most_halves = 2 * float(max(weights.max(initial=0), -weights.min(initial=0)))
+    may_overflow = most_halves**2 * ratings.lengths.max(initial=0) >= 2**31
+    if not scorer.multiplies or not most_halves <= _MAX_HALF_STARS or may_overflow:
         return profiles
     halves = (2 * weights).astype(np.int8)
     return (
@@ -65,15 +68,14 @@ def profiles_of(ratings: Ratings, measure: int) -> Profiles:
     )
 
 
-def tile_of(measure: int, profiles: Profiles, items: int, users: slice) -> Tile:
-    masses, offsets = profiles.masses[users], profiles.offsets[users.start : users.stop + 1]
+def tile_of(scorer: Scorer, profiles: Profiles, items: int, users: slice) -> Tile:
+    sizes, offsets = profiles.sizes[users], profiles.offsets[users.start : users.stop + 1]
     span = slice(offsets[0], offsets[-1])
     rows = profiles.weights[span], profiles.columns[span], (offsets - offsets[0]).astype(np.int32)
-    by_item = csr_array(rows, shape=(len(masses), items)).tocsc()
-    # Manhattan's overlap is no sum of products, so it cannot use columns.
-    longest_list = int(len(masses) * (1 if measure == MANHATTAN else _POPULAR_SHARE))
+    by_item = csr_array(rows, shape=(len(sizes), items)).tocsc()
+    # Only a product may take the gaps in a column for zeros.
+    longest_list = int(len(sizes) * (_POPULAR_SHARE if scorer.multiplies else 1))
     popular = np.diff(by_item.indptr) > longest_list
-    sizes = np.sqrt(masses) if measure in (COSINE, CENTERED) else masses
     return Tile(
         users.start,
         by_item.indptr.astype(np.uint32),
@@ -84,6 +86,7 @@ def tile_of(measure: int, profiles: Profiles, items: int, users: slice) -> Tile:
         by_item[:, popular].T.toarray(order="C"),
         sizes.astype(np.float32 if by_item.dtype == np.int8 else np.float64),
         float(sizes.min()),
+        float(sizes.max()) or 1.0,
     )
 
 
@@ -97,7 +100,7 @@ def sums_for(tile: Tile) -> Sums:
 
 
 @subroutine
-def add_overlaps(measure: int, profiles: Profiles, row: int, tile: Tile, sums: Sums) -> int:
+def add_overlaps(measure: Bundle, profiles: Profiles, row: int, tile: Tile, sums: Sums) -> int:
     """Add up one profile's overlap with each user, and return how many ratings that met."""
     overlaps = sums.overlaps
     met = waiting = 0
@@ -105,14 +108,15 @@ def add_overlaps(measure: int, profiles: Profiles, row: int, tile: Tile, sums: S
         item, weight = profiles.columns[at], overlaps.dtype.type(profiles.weights[at])
         entries = range(tile.offsets[item], tile.offsets[item + 1])
         met += len(entries)
-        if len(entries) > tile.longest_list:
+        if not measure.multiplies:
+            for entry in entries:
+                term = measure.term(np.float64(weight), np.float64(tile.weights[entry]))
+                overlaps[tile.raters[entry]] += term
+        elif len(entries) > tile.longest_list:
             sums.slots[waiting], sums.factors[waiting] = tile.slots[item], weight
             waiting = (waiting + 1) % _GANG
             if not waiting:
                 _add_columns(tile.dense, sums)
-        elif measure == MANHATTAN:
-            for entry in entries:
-                overlaps[tile.raters[entry]] += overlap_term(measure, weight, tile.weights[entry])
         else:
             for entry in entries:
                 overlaps[tile.raters[entry]] += weight * tile.weights[entry]

@@ -10,7 +10,7 @@ from gossipknn.compute.arrays import NONE
 from gossipknn.core.addresses import address_of
 from gossipknn.core.host.host import Host
 from gossipknn.core.ratings import Ratings, offsets_of
-from gossipknn.core.settings import Metric
+from gossipknn.core.measures.built_in import Metric
 from gossipknn.graph.exact import nearest
 from gossipknn.node.driver import Driver
 from gossipknn.transport import questions

@@ -8,21 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gossipknn.compute.arrays import NONE, Ids, Records, grown
-from gossipknn.core.addresses import SHARD_CHANNELS, SHARDS, address_of, host_in, name_in
+from gossipknn.compute.arrays import NONE, Ids, Records, grown, record_of
+from gossipknn.core.addresses import SHARD_CHANNELS, THIS_HOST, address_of, host_in, name_in
 
-ADDRESS = np.dtype(
-    [
-        ("key", np.uint32),  # A hash of the name, the same on every host.
-        ("host", np.int32),
-        ("row", np.int32),  # If the peer lives on this host.
-        ("profile", np.int32),  # The one stored last, so that it is not stored again.
-    ]
+ADDRESS = record_of(
+    key=np.uint32,  # A hash of the name, the same on every host.
+    host=np.int32,
+    row=np.int32,  # If the peer lives on this host.
+    profile=np.int32,  # The one stored last, so that it is not stored again.
 )
-
-# The first ids stand for the meeting shards, and the next for the host itself, so that their
-# messages are routed like any peer's.
-THIS_HOST = SHARDS
 
 
 def keys_of(names: Sequence[str]) -> NDArray[np.uint32]:
@@ -48,8 +42,10 @@ class Vocabulary:
         unknown = np.flatnonzero(ids == NONE)
         if len(unknown):
             new_names = [names[at] for at in unknown.tolist()]
-            ids[unknown] = [self._id(name) for name in new_names]
+            new = {name: self._new_id(name) for name in dict.fromkeys(new_names)}
+            ids[unknown] = [new[name] for name in new_names]
             self._added(ids[unknown], new_names)
+            self._ids |= new  # Last, as another thread may be looking one up.
         return ids
 
     def names_of(self, ids: NDArray[Any]) -> list[str]:
@@ -61,14 +57,12 @@ class Vocabulary:
             self._ids.pop(self.names[freed], None)
             self.names[freed] = ""
 
-    def _id(self, name: str) -> int:
-        if name not in self._ids:
-            if not self._free:
-                self._free.append(len(self.names))
-                self.names.append("")
-            self._ids[name] = self._free.pop()
-            self.names[self._ids[name]] = name
-        return self._ids[name]
+    def _new_id(self, name: str) -> int:
+        if not self._free:
+            self._free.append(len(self.names))
+            self.names.append("")
+        self.names[new_id := self._free.pop()] = name
+        return new_id
 
     def _added(self, ids: Ids, names: list[str]) -> None:
         """For a subclass that keeps more about each name."""

@@ -1,47 +1,33 @@
 """Every profile that a host's peers own or hold, each version stored once and never changed."""
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gossipknn.compute.arrays import NONE, Ids, Records, grown
-from gossipknn.compute.compiling import kernel, subroutine
+from gossipknn.compute.arrays import NONE, Ids, grown
+from gossipknn.compute.compiling import kernel
 from gossipknn.compute.dice import scrambled
-from gossipknn.compute.prefetching import prefetch
 from gossipknn.core.host.names import Directory, Vocabulary, keys_of
-from gossipknn.core.measures.built_in import weigh
+from gossipknn.core.measures.built_in import Metric
+from gossipknn.core.measures.scoring import PROFILE, Scorer, Shelf
 from gossipknn.core.ratings import Ratings, offsets_of, positions_of
-
-PROFILE = np.dtype(
-    [
-        ("start", np.int64),
-        ("mass", np.float64),
-        ("length", np.int32),
-        ("owner_key", np.uint32),  # As in its address, which would be one more cache miss away.
-        ("version", np.uint32),
-    ],
-    align=True,
-)
-
-
-class Shelf(NamedTuple):
-    """The store as kernels see it."""
-
-    profiles: Records  # PROFILE
-    items: Ids  # (ratings,)
-    weights: NDArray[np.float32]  # (ratings,)
 
 
 class ProfileStore:
-    def __init__(self, directory: Directory, measure: int) -> None:
+    """Its shelf is only added to, or replaced whole, so another thread can go on reading one."""
+
+    def __init__(self, directory: Directory, metric: Metric) -> None:
         self.item_names = Vocabulary()
-        self.shelf = Shelf(np.zeros(1, PROFILE), np.zeros(0, np.int32), np.zeros(0, np.float32))
+        self.scorer = Scorer(metric, self.item_names.names)
+        self.shelf = Shelf(
+            np.zeros(1, PROFILE), np.zeros(0, np.int32), *np.zeros((2, 0), np.float32)
+        )
         self.profile_count = 0  # Freed ones too.
         self.rating_count = 0
-        self._values = np.zeros(0, np.float32)
         self._free = np.zeros(0, np.int32)
-        self._directory, self._measure = directory, measure
+        self._directory = directory
 
     def __len__(self) -> int:
         return self.profile_count - len(self._free)
@@ -60,15 +46,23 @@ class ProfileStore:
 
     def ratings(self, ids: NDArray[Any], users: list[str]) -> Ratings:
         """A copy of some profiles, over the host's whole list of items. NONE is an empty one."""
-        profiles = self.shelf.profiles.take(ids)
+        profiles = (shelf := self.shelf).profiles.take(ids)
         lengths = np.where(ids == NONE, 0, profiles["length"])
         positions = positions_of(profiles["start"], lengths)
-        offsets, columns = offsets_of(lengths), self.shelf.items[positions]
-        return Ratings(users, self.item_names.names, offsets, columns, self._values[positions])
+        offsets, columns = offsets_of(lengths), shelf.items[positions]
+        return Ratings(users, self.item_names.names, offsets, columns, shelf.values[positions])
+
+    def count_rated(self, ids: Ids, items: Sequence[str]) -> Ids:
+        """How many of these items each of these profiles has."""
+        shelf, counts = self.shelf, np.zeros(len(ids), np.int32)
+        is_wanted = np.zeros(len(self.item_names.names) + 1, np.bool_)
+        is_wanted[self.item_names.find(items).clip(max=len(is_wanted) - 1)] = True
+        _count_wanted(shelf, ids, is_wanted, counts)
+        return counts
 
     def keep_only(self, used: NDArray[np.bool_]) -> None:
         """Free the other profiles, and the items that only they had rated."""
-        profiles, items, weights = self.shelf
+        profiles, *columns = self.shelf
         kept = np.flatnonzero(used[: self.profile_count])
         self._free = np.flatnonzero(~used[: self.profile_count]).astype(np.int32)
         latest = self._directory.entries["profile"]
@@ -77,9 +71,10 @@ class ProfileStore:
         lengths = profiles["length"][kept]
         if lengths.sum() < self.rating_count:
             positions = positions_of(profiles["start"][kept], lengths)
+            profiles = profiles.copy()
             profiles["start"][kept] = offsets_of(lengths)[:-1]
-            self.shelf = Shelf(profiles, items[positions], weights[positions])
-            self._values, self.rating_count = self._values[positions], len(positions)
+            self.shelf = Shelf(profiles, *(column[positions] for column in columns))
+            self.rating_count = len(positions)
         rated = np.zeros(len(self.item_names.names), np.bool_)
         rated[self.shelf.items[: self.rating_count]] = True
         self.item_names.keep_only(rated)
@@ -92,27 +87,17 @@ class ProfileStore:
         ids = np.concatenate([reused, np.arange(first, self.profile_count, dtype=np.int32)])
 
         profiles = grown(self.shelf.profiles, self.profile_count)
-        items, weights, values = (
-            grown(column, self.rating_count) for column in (*self.shelf[1:], self._values)
-        )
+        items, values, weights = (grown(column, self.rating_count) for column in self.shelf[1:])
         span = slice(start, self.rating_count)
         items[span] = self.item_names.ids(ratings.items)[ratings.columns]
         values[span] = ratings.values
-        weights[span], profiles["mass"][ids] = weigh(self._measure, ratings.offsets, values[span])
+        weights[span], profiles["size"][ids] = self.scorer.weigh(ratings)
         profiles["start"][ids] = start + ratings.offsets[:-1]
         profiles["length"][ids] = ratings.lengths
         profiles["owner_key"][ids] = self._directory.entries["key"][owners]
         profiles["version"][ids] = versions
-        self.shelf, self._values = Shelf(profiles, items, weights), values
+        self.shelf = Shelf(profiles, items, values, weights)
         return ids
-
-
-@subroutine
-def prefetch_ratings(shelf: Shelf, profile: int) -> None:
-    """Only the start: the processor sees for itself that a long profile goes on."""
-    start = shelf.profiles[profile].start
-    prefetch(shelf.items, start, 3)
-    prefetch(shelf.weights, start, 3)
 
 
 def versions_of(ratings: Ratings) -> NDArray[np.uint32]:
@@ -125,6 +110,13 @@ def versions_of(ratings: Ratings) -> NDArray[np.uint32]:
     bits = ratings.values.view(np.uint32)
     _digest(ratings.offsets, keys_of(ratings.items)[ratings.columns], bits, versions)
     return versions
+
+
+@kernel
+def _count_wanted(shelf: Shelf, ids: Ids, is_wanted: NDArray[np.bool_], counts: Ids) -> None:
+    for at, profile in enumerate(ids):
+        for item in shelf.items[shelf.profiles[profile].start :][: shelf.profiles[profile].length]:
+            counts[at] += is_wanted[item]
 
 
 @kernel

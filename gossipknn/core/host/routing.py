@@ -8,7 +8,10 @@ from numpy.typing import NDArray
 from gossipknn.compute.arrays import NONE, Ids, Records
 from gossipknn.compute.compiling import kernel
 from gossipknn.compute.cores import in_shares
-from gossipknn.core.wire.messages import ASK, CLAIM, VISIT, Mail
+from gossipknn.compute.intrinsics import prefetch
+from gossipknn.core.wire.messages import ASK, CLAIM, MESSAGE, VISIT, Mail
+
+_AHEAD = 12  # Messages fetched before their turn.
 
 
 class Routes(NamedTuple):
@@ -23,7 +26,17 @@ class Inbox(NamedTuple):
     mail: Mail
     order: NDArray[np.int64]  # Positions in the mail, sorted by the recipient's row.
     offsets: NDArray[np.int64]  # (rows + 1,) where each row's positions start in `order`
-    most_leads: int  # In one message.
+
+    def has_any_for(self, rows: range) -> bool:
+        return bool(self.offsets[rows.stop] > self.offsets[rows.start])
+
+    def letters_for(self, rows: range) -> tuple[Records, NDArray[np.int64], Ids]:
+        """A copy of their messages, where each row's begin, and the profile that each encloses."""
+        offsets = self.offsets[rows.start : rows.stop + 1]
+        order = self.order[offsets[0] : offsets[-1]]
+        letters, enclosed = np.empty(len(order), MESSAGE), np.empty(len(order), np.int32)
+        _gather(*self.mail, order, letters, enclosed)
+        return letters, offsets - offsets[0], enclosed
 
 
 def routes_of(mail: Mail, addresses: Records, is_here: NDArray[np.bool_]) -> Routes:
@@ -41,10 +54,10 @@ def inbox_of(mail: Mail, addresses: Records, rows: int) -> Inbox:
     """Mail that is for no peer here is left out."""
     count = len(mail.messages)
     row_of = np.empty(count, np.int32)
-    most_leads = in_shares(lambda at: _find_rows(mail.messages[at], addresses, row_of[at]), count)
+    in_shares(lambda at: _find_rows(mail.messages[at], addresses, row_of[at]), count)
     order, offsets = np.empty(count, np.int64), np.zeros(rows + 2, np.int64)
     _sort_by_row(row_of, order, offsets)
-    return Inbox(mail, order, offsets[:-1], max(most_leads))
+    return Inbox(mail, order, offsets[:-1])
 
 
 @kernel
@@ -64,13 +77,21 @@ def _route(
 
 
 @kernel
-def _find_rows(messages: Records, addresses: Records, rows: Ids) -> int:
-    """Returns the most leads that a message has."""
-    most_leads = 0
+def _find_rows(messages: Records, addresses: Records, rows: Ids) -> None:
     for at in range(len(messages)):
         rows[at] = addresses[messages[at].recipient].row
-        most_leads = max(most_leads, messages[at].lead_count)
-    return most_leads
+
+
+@kernel
+def _gather(
+    messages: Records, leads: Records, order: NDArray[np.int64], letters: Records, enclosed: Ids
+) -> None:
+    for at, position in enumerate(order):
+        prefetch(messages, order[min(at + _AHEAD, len(order) - 1)], 2)
+        letters[at] = letter = messages[position]
+        enclosed[at] = letter.profile
+        if letter.lead_count:
+            prefetch(leads, letter.leads_at, 2)
 
 
 @kernel

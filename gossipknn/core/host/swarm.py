@@ -1,60 +1,75 @@
-"""The peers of one host: their tables, and the kernels run over them block by block."""
+"""The peers of one host: their tables, and their steps taken block by block on all cores."""
 
+import math
 import threading
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import astuple, fields
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gossipknn.compute.arrays import NONE, Ids, Records, grown
+from gossipknn.compute.arrays import NONE, Ids, Records, grown, record_of
 from gossipknn.compute.cores import in_parallel
+from gossipknn.compute.plain_code import Bundle, interpreted
 from gossipknn.core.host.names import Directory, keys_of
 from gossipknn.core.host.profiles import ProfileStore, versions_of
 from gossipknn.core.host.routing import inbox_of
-from gossipknn.core.measures.scoring import LANES, Lanes, new_lanes
-from gossipknn.core.protocols.hearing import hear, rescore
-from gossipknn.core.protocols.leads import add_leads
-from gossipknn.core.protocols.searching import most_messages_per_turn, take_turns
-from gossipknn.core.protocols.state import COUNTERS, ME, Tables, World, empty_tables, rules_for
+from gossipknn.core.measures.scoring import Batches
+from gossipknn.core.protocols import steps
+from gossipknn.core.protocols.guard import Guard
+from gossipknn.core.protocols.leads import add_closest
+from gossipknn.core.protocols.meeting import STRANGERS
+from gossipknn.core.protocols.protocol import Protocol, Room
+from gossipknn.core.protocols.state import (
+    COUNTERS,
+    HELD,
+    MARK,
+    ME,
+    NOTED,
+    Desk,
+    Numbers,
+    Tables,
+    World,
+    new_desk,
+)
 from gossipknn.core.ratings import Ratings
-from gossipknn.core.settings import Settings
-from gossipknn.core.wire.messages import Mail, new_outbox
+from gossipknn.core.settings import Explore, Settings, protocol_of
+from gossipknn.core.wire.messages import Mail
+from gossipknn.errors import InputError
 
 # Rows per task. Few enough that a reader soon gets a block's lock, and that cores end together.
 BLOCK = 256
-
-
-class _Scratch(threading.local):
-    """Work space for a thread, whichever host it is working for."""
-
-    def __init__(self) -> None:
-        self._lanes = new_lanes(0)
-        self._known: Ids = np.zeros(1, np.int32)
-        self.batch = np.zeros(LANES, np.int32)
-
-    def lanes(self, items: int) -> Lanes:
-        if len(self._lanes.row_of_item) < items:
-            self._lanes = new_lanes(items * 3 // 2)
-        return self._lanes
-
-    def known(self, peers: int) -> Ids:
-        if len(self._known) <= peers:
-            self._known = np.zeros(peers * 3 // 2 + 1, np.int32)
-        return self._known
-
-
-_scratch = _Scratch()
+MOST_ROOM = Room(leads=6_000, asked=24_000, strangers=2_000, first_strangers=2_000)
 
 
 class Swarm:
+    """Another thread may read `held_by` a row, and `me`, while the host's own thread works."""
+
     def __init__(
         self, settings: Settings, directory: Directory, store: ProfileStore, seed: int
     ) -> None:
-        self.rules = rules_for(settings)
-        self.tables = empty_tables(settings)
+        protocol = protocol_of(settings.protocol)
+        room = _room_for(protocol, settings)
+        self._blank_memory = _blank_memory(protocol)
+        self.tables = Tables(
+            me=np.zeros(0, ME),
+            held=np.zeros((0, settings.places + settings.visitors), HELD),
+            leads=np.zeros((0, room.leads), NOTED),
+            asked=np.zeros((0, room.asked), np.int32),
+            strangers=np.zeros((0, room.strangers), np.int32),
+            memory=self._blank_memory[:0],
+        )
         self.round = 0
+        self._rules = (
+            Numbers(*(getattr(settings, name) for name in Numbers._fields)),
+            settings.explore is Explore.ALWAYS,
+            math.ceil(room.first_strangers / STRANGERS),
+        )
+        self._guard = None if protocol.is_built_in else Guard(protocol, store.item_names.names)
+        self._protocol = self._guard or _compiled(protocol)
         self._rows = 0  # Ever used. Those that are free again have the id NONE.
         self._directory, self._store, self._seed = directory, store, seed
         self._item_keys = np.zeros(0, np.uint32)
@@ -63,7 +78,8 @@ class Swarm:
 
     @property
     def me(self) -> Records:
-        return self.tables.me[: self._rows]
+        rows = self._rows  # First, as the tables grow before it does.
+        return self.tables.me[:rows]
 
     def live_rows(self) -> NDArray[np.intp]:
         return np.flatnonzero(self.me["id"] != NONE)
@@ -73,112 +89,206 @@ class Swarm:
         totals.update(self._departed_totals)  # Unlike `+`, it keeps those that are 0.
         return totals
 
-    def put(self, ids: Ids, ratings: Ratings, shown: Ratings | None) -> None:
-        """Give these peers these profiles, making a row for each that has none."""
-        versions = versions_of(ratings)
-        profiles = self._store.ids(ids, versions, ratings)
-        shown_profiles = profiles
-        if shown:
-            versions = versions_of(shown)
-            shown_profiles = self._store.ids(ids, versions, shown)
-        items = self._store.item_names.ids(ratings.items)
-        self._item_keys = grown(self._item_keys, len(self._store.item_names.names))
-        self._item_keys[items] = keys_of(ratings.items)
+    def count_settled(self) -> int:
+        me, needed = self.me, self._rules[0].settle_after * self.me["effort"].clip(1)
+        return int(np.count_nonzero((me["quiet"] >= needed) & ~me["is_paused"]))
 
-        row_of = self._directory.entries["row"]
-        is_new = row_of[ids] == NONE
-        row_of[ids[is_new]] = self._new_rows(ids[is_new])
-        me, rows = self.tables.me, row_of[ids]
-        changed = rows[~is_new & (me["version"][rows] != versions)]
-        me["profile"][rows], me["version"][rows] = profiles, versions
-        me["shown"][rows] = shown_profiles
-        for row in changed.tolist():
-            rescore(self.tables, self._world(), self._lanes(), row, self.held_by(row))
+    def put(self, ids: Ids, ratings: Ratings, shown: Ratings | None) -> dict[int, int]:
+        """Give these peers these profiles. Returns, by id, the old ones of those that changed."""
+        store, row_of = self._store, self._directory.entries["row"]
+        versions = versions_of(ratings)
+        profiles = shown_profiles = store.ids(ids, versions, ratings)
+        if shown:
+            shown_profiles = store.ids(ids, versions := versions_of(shown), shown)
+        items = (shown or ratings).items
+        item_ids = store.item_names.ids(items)
+        self._item_keys = grown(self._item_keys, len(store.item_names.names))
+        self._item_keys[item_ids] = keys_of(items)
+
+        given = np.rec.fromarrays([profiles, shown_profiles, versions], names=_GIVEN)
+        is_new, me, before = row_of[ids] == NONE, self.tables.me, {}
+        for at in np.flatnonzero(~is_new).tolist():
+            row = int(row_of[ids[at]])
+            if me["version"][row] != versions[at] or me["profile"][row] != profiles[at]:
+                before[int(ids[at])] = int(me["shown"][row])
+                self._change(row, given[at])
+        row_of[ids[is_new]] = self._new_rows(ids[is_new], given[is_new])  # Last: readers go by it.
+        return before
 
     def remove(self, rows: NDArray[Any]) -> None:
         me = self.tables.me
         self._departed_totals += _totals(me[rows])
+        self._clear_memories(rows)
         self._directory.entries["row"][me["id"][rows]] = NONE
-        me[rows] = np.zeros(1, ME)
-        me["id"][rows] = NONE
+        blank = np.zeros(1, ME)
+        blank["id"] = NONE
+        me[rows] = blank
 
     def tick(self, trust_silence: bool) -> list[Mail]:
         self.round += 1
-        world = self._world()
-        most_each = most_messages_per_turn(self.tables, world)
-
-        def run(block: range) -> Mail:
-            outbox = new_outbox(len(block) * most_each)
-            with self._block_locks[block.start // BLOCK]:
-                take_turns(self.tables, world, outbox, block.start, block.stop, trust_silence)
-            return outbox.mail()
-
-        return in_parallel(run, self._blocks())
+        return self._for_each(
+            self._blocks(), lambda rows: self._steps(steps.take_turns, rows, trust_silence, rows)
+        )
 
     def hear(self, mail: Mail) -> list[Mail]:
-        world = self._world()
-        inbox = inbox_of(mail, world.addresses, self._rows)
-        offsets = inbox.offsets
-        # A message earns at most one reply, and each of its leads at most one ask.
-        most_each = 1 + inbox.most_leads
+        inbox = inbox_of(mail, self._directory.entries, self._rows)
 
-        def run(block: range) -> Mail:
-            count = int(offsets[block.stop] - offsets[block.start])
-            most = min(count * most_each, count + len(mail.messages) * (most_each - 1))
-            outbox = new_outbox(most, (count + LANES) * self.rules.leads_per_reply)
-            lanes, known = self._lanes(), _scratch.known(len(world.addresses))
-            with self._block_locks[block.start // BLOCK]:
-                hear(self.tables, world, inbox, outbox, lanes, known, block.start, block.stop)
-            add_leads(self.tables, world, outbox, lanes, _scratch.batch)
-            return outbox.mail()
+        def hear_block(rows: range) -> list[Mail]:
+            messages, offsets, enclosed = inbox.letters_for(rows)
+            own = self.tables.me["profile"][rows.start : rows.stop].reshape(-1, 1).copy()
+            scores = self._store.scorer.score(self._store.shelf, Batches(own, offsets, enclosed))
+            letters = steps.Letters(messages, mail.leads, scores)
+            return self._steps(steps.hear, rows, letters, range(len(messages)))
 
-        return in_parallel(run, [b for b in self._blocks() if offsets[b.stop] > offsets[b.start]])
+        return self._for_each([*filter(inbox.has_any_for, self._blocks())], hear_block)
 
-    def held_by(self, row: int) -> Records:
-        """A copy of a peer's entries, whole even while another thread runs a round."""
+    def held_by(self, row: int) -> tuple[Any, Records]:
+        """Copies of a peer's `me` and its entries, whole even while another thread runs a round."""
         with self._block_locks[row // BLOCK]:
-            held: Records = self.tables.held[row, : self.tables.me["held_count"][row]].copy()
-        return held
+            me = self.tables.me[row].copy()
+            return me, self.tables.held[row, : me["held_count"]].copy()
 
     def holdings(self) -> Iterator[tuple[Ids, Records]]:
         """Every held entry beside the id of its holder, a block at a time to spare memory."""
         for block in self._blocks():
             me, held = self.me[block.start : block.stop], self.tables.held[block.start : block.stop]
-            in_use = np.arange(held.shape[1]) < me["held_count"][:, None]
-            yield np.repeat(me["id"], me["held_count"]), held[in_use]
+            yield np.repeat(me["id"], me["held_count"]), _in_use(held, me["held_count"])
+
+    def strangers_of(self, rows: NDArray[Any]) -> Ids:
+        return _in_use(self.tables.strangers[rows], self.tables.me["stranger_count"][rows])
 
     def mark_used(self, peers: NDArray[np.bool_], profiles: NDArray[np.bool_]) -> None:
         """Both arrays have a spare last place, for NONE."""
+        if self._guard and self._guard.memories:  # Which may hold any id, where we cannot look.
+            peers[:] = True
         for _, held in self.holdings():
             peers[held["peer"]] = profiles[held["profile"]] = True
         for rows in np.array_split(self.live_rows(), len(self._block_locks) or 1):
-            me, leads = self.tables.me[rows], self.tables.leads["peer"][rows]
-            peers[leads[np.arange(leads.shape[1]) < me["lead_count"][:, None]]] = True
-            peers[self.tables.asked[rows]] = peers[self.tables.strangers[rows]] = True
+            me = self.tables.me[rows]
+            peers[_in_use(self.tables.leads["peer"][rows], me["lead_count"])] = True
+            peers[self.tables.asked[rows]] = peers[self.strangers_of(rows)] = True
             peers[me["id"]] = profiles[me["profile"]] = profiles[me["shown"]] = True
 
-    def _new_rows(self, ids: Ids) -> NDArray[np.intp]:
+    def _for_each(self, blocks: Sequence[range], work: Callable[[range], list[Mail]]) -> list[Mail]:
+        # Python gains nothing from more threads, and a debugger wants just the one.
+        is_compiled = self._store.scorer.compiled and not self._guard
+        parts = in_parallel(work, blocks) if is_compiled else map(work, blocks)
+        return [mail for part in parts for mail in part]
+
+    def _steps(self, loop: Any, rows: range, given: object, todo: range) -> list[Mail]:
+        """Run one of the loops in `steps.py`, and send what is on the desk whenever it is full."""
+        tables, world, shelf, sent = self.tables, self._world(), self._store.shelf, []
+        if self._guard:
+            loop, self._guard.shelf = interpreted(loop), shelf
+        at = todo.start
+        while at < todo.stop:
+            desk = _desks.cleared(len(world.addresses))
+            with self._block_locks[rows.start // BLOCK]:
+                at = loop(self._protocol, tables, world, desk, given, at, todo.stop)
+            if len(searches := desk.searches[: desk.draft.searches]):
+                scorer = self._store.scorer
+                add_closest(
+                    tables.me, tables.held, self.round, searches, desk.outbox, scorer, shelf
+                )
+            sent.append(desk.outbox.mail())
+        return sent
+
+    def _change(self, row: int, given: Any) -> None:
+        _, held = self.held_by(row)
+        subject, others = np.array([given["profile"]]), held["profile"][None]
+        held["similarity"] = self._store.scorer.against(self._store.shelf, subject, others)
+        desk = _desks.cleared(len(self._directory.entries))
+        self._clear_memories(np.array([row]))
+        with self._block_locks[row // BLOCK]:
+            self.tables.me[_GIVEN][row] = given
+            steps.start_afresh(self.tables, self._world(), desk, row, held)
+
+    def _new_rows(self, ids: Ids, given: Records) -> NDArray[np.intp]:
         reused = np.flatnonzero(self.me["id"] == NONE)[: len(ids)]
-        first, self._rows = self._rows, self._rows + len(ids) - len(reused)
-        rows = np.concatenate([reused, np.arange(first, self._rows)])
-        self.tables = Tables(*(grown(table, self._rows) for table in self.tables))
-        self._block_locks += [threading.Lock() for _ in self._blocks()[len(self._block_locks) :]]
+        count = self._rows + len(ids) - len(reused)
+        rows = np.concatenate([reused, np.arange(self._rows, count)])
+        self.tables = Tables(*(grown(table, count) for table in self.tables))
+        self._block_locks += [
+            threading.Lock() for _ in range(len(self._block_locks), -(-count // BLOCK))
+        ]
 
         me, keys = self.tables.me, self._directory.entries["key"][ids].astype(np.uint64)
-        me["id"][rows], me["sketch_round"][rows] = ids, NONE
+        me[_GIVEN][rows], me["sketch_round"][rows], me["effort"][rows] = given, NONE, 1
         me["dice"][rows] = keys << np.uint64(32) | np.uint64((self._seed + self.round) % 2**32)
-        self.tables.asked[rows] = self.tables.strangers[rows] = NONE
+        self.tables.asked[rows], self.tables.memory[rows] = NONE, self._blank_memory
+        me["id"][rows], self._rows = ids, count
         return rows
+
+    def _clear_memories(self, rows: NDArray[Any]) -> None:
+        self.tables.memory[rows] = self._blank_memory
+        for peer_id in self.tables.me["id"][rows].tolist() if self._guard else ():
+            self._guard.memories.pop(peer_id, None)  # type: ignore[union-attr]
 
     def _blocks(self) -> list[range]:
         return [range(at, min(at + BLOCK, self._rows)) for at in range(0, self._rows, BLOCK)]
 
-    def _lanes(self) -> Lanes:
-        return _scratch.lanes(len(self._store.item_names.names))
-
     def _world(self) -> World:
-        shelf, addresses = self._store.shelf, self._directory.entries
-        return World(self.rules, self.round, shelf, addresses, self._item_keys)
+        profiles, items, *_ = self._store.shelf
+        return World(
+            *self._rules, self.round, profiles, items, self._directory.entries, self._item_keys
+        )
+
+
+_GIVEN = ["profile", "shown", "version"]
+
+
+class _Desks(threading.local):
+    """One for each thread, whichever host it is working for."""
+
+    def __init__(self) -> None:
+        self._desk = new_desk()
+
+    def cleared(self, peers: int) -> Desk:
+        outbox, _, draft, marks = self._desk
+        if len(marks) <= peers or draft.stamp > 2**30:
+            self._desk = self._desk._replace(marks=np.zeros(peers * 3 // 2 + 1, MARK))
+            draft.stamp = 0
+        outbox.used.messages = outbox.used.leads = draft.searches = 0
+        draft.marked, draft.is_turn = NONE, False
+        return self._desk
+
+
+_desks = _Desks()
+
+
+@cache
+def _compiled(protocol: Protocol) -> Bundle:
+    hooks = {name: getattr(protocol, name) for name in ("turn", "answer", "learn", "meet")}
+    return Bundle(f"protocol {protocol}", **hooks)
+
+
+def _blank_memory(protocol: Protocol) -> Records:
+    """A compiled protocol's memory is a dataclass of numbers, which is kept as a record."""
+    memory = protocol.memory() if protocol.is_built_in else None
+    if not (memory and fields(memory)):
+        return np.zeros(1, _NO_MEMORY)
+    return np.array([astuple(memory)], _record_like(type(memory)))
+
+
+@cache
+def _record_like(kind: Any) -> np.dtype[Any]:
+    return record_of(**{field.name: type(field.default) for field in fields(kind)})
+
+
+_NO_MEMORY = record_of(nothing=np.bool_)
+
+
+def _room_for(protocol: Protocol, settings: Settings) -> Room:
+    with protocol.blamed():
+        room = Room(*protocol.room(settings))
+        for name, size, most in zip(Room._fields, room, MOST_ROOM, strict=True):
+            if not (isinstance(size, int) and 1 <= size <= most):
+                raise InputError(f"its room for {name} is {size!r}: it must be from 1 to {most:,}")
+    return room
+
+
+def _in_use(table: NDArray[Any], counts: Ids) -> NDArray[Any]:
+    return table[np.arange(table.shape[1]) < counts[:, None]]
 
 
 def _totals(me: Records) -> Counter[str]:

@@ -3,14 +3,24 @@
 from functools import cache
 
 from gossipknn.core.host.host import Host
+from gossipknn.core.measures.measure import Measure
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Settings
 
 
-@cache
-def load_kernels() -> None:
+def load_kernels(settings: Settings | None = None) -> None:
     """Compile them, or load them from the cache, by letting two tiny hosts gossip."""
-    hosts = [Host(name, Settings()) for name in ("a", "b")]
+    usual = Settings()
+    chosen = settings or usual
+    # A user's plain Python might not expect the tiny hosts' items, and has nothing to compile.
+    metric = chosen.metric if isinstance(chosen.metric, str | Measure) else usual.metric
+    protocol = chosen.protocol if isinstance(chosen.protocol, str) else usual.protocol
+    _gossip(Settings(metric=metric, protocol=protocol))
+
+
+@cache
+def _gossip(settings: Settings) -> None:
+    hosts = [Host(name, settings) for name in ("a", "b")]
     for stars in range(1, 7):
         for host in hosts:
             host.put(Ratings.from_profiles({"peer": {"film": stars}}))

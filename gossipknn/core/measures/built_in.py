@@ -1,74 +1,77 @@
-"""The five similarity measures, as one pass over the items that two profiles share.
-
-A measure turns ratings into *weights*, and each profile into one number, its *mass*. The *overlap*
-of two profiles is a sum over their shared items. Overlap and masses give the similarity.
-"""
+"""The measures that come with gossipknn, and finding the one that a user means."""
 
 import math
+from collections.abc import Callable
+from typing import TypeAlias
 
-import numpy as np
-from numpy.typing import NDArray
+from gossipknn.core.definitions import built_ins, not_at_hand
+from gossipknn.core.measures.measure import Measure, PlainMeasure, Profile
 
-from gossipknn.compute.compiling import kernel, subroutine
-from gossipknn.core.settings import METRICS, Metric
+Metric: TypeAlias = str | Measure | Callable[[Profile, Profile], float]
 
-COSINE, CENTERED, JACCARD, EUCLIDEAN, MANHATTAN = range(5)
-
-# Weights are 32-bit, so profiles at right angles can come out a rounding error above 0.
+# Pearson counts for half with this many items in common. Two always correlate perfectly.
+SHRINKAGE = 25
+# Weights have 32 bits, so profiles at right angles can come out a rounding error above 0.
 _ROUNDING_NOISE = 1e-7
 
 
-def code_of(metric: Metric) -> int:
-    """The number by which kernels know a measure."""
-    return list(METRICS).index(metric)
+def _cosine(overlap: float, length: float, other_length: float) -> float:
+    cosine = overlap / (length * other_length)
+    return cosine if abs(cosine) > _ROUNDING_NOISE else 0.0
 
 
-def weigh(
-    measure: int, offsets: NDArray[np.int64], values: NDArray[np.float32]
-) -> tuple[NDArray[np.float32], NDArray[np.float64]]:
-    """The weight of each rating and the mass of each profile."""
-    weights, masses = np.empty(len(values), np.float32), np.empty(len(offsets) - 1, np.float64)
-    _weigh(measure, offsets, values, weights, masses)
-    return weights, masses
+def _least_for_cosine(bar: float, length: float, other_length: float) -> float:
+    return bar * length * other_length
 
 
-@subroutine
-def overlap_term(measure: int, weight: float, other: float) -> float:
-    """What one shared item adds to the overlap. It is 0 if either weight is."""
-    a, b = np.float64(weight), np.float64(other)
-    return (abs(a) + abs(b) - abs(a - b)) / 2 if measure == MANHATTAN else a * b
+def _length(mass: float) -> float:
+    return math.sqrt(mass)
 
 
-@subroutine
-def similarity_of(measure: int, overlap: float, mass: float, other_mass: float) -> np.float32:
-    """Only a pair above 0 can be neighbors."""
-    if measure in (EUCLIDEAN, MANHATTAN):
-        gap = max(mass + other_mass - 2 * overlap, 0.0)
-        return np.float32(1 / (1 + (math.sqrt(gap) if measure == EUCLIDEAN else gap)))
-    if overlap == 0:
-        return np.float32(0)
-    if measure == JACCARD:
-        return np.float32(overlap / (mass + other_mass - overlap))
-    cosine = overlap / math.sqrt(mass * other_mass)
-    return np.float32(cosine if abs(cosine) > _ROUNDING_NOISE else 0)
+def _from_mean(rating: float, mean: float) -> float:
+    return rating - mean
 
 
-@kernel
-def _weigh(
-    measure: int,
-    offsets: NDArray[np.int64],
-    values: NDArray[np.float32],
-    weights: NDArray[np.float32],
-    masses: NDArray[np.float64],
-) -> None:
-    for row in range(len(masses)):
-        start, stop = offsets[row], offsets[row + 1]
-        mean = 0.0
-        if measure == CENTERED:
-            for at in range(start, stop):
-                mean += values[at]
-            mean /= max(stop - start, 1)
-        masses[row] = 0
-        for at in range(start, stop):
-            weights[at] = 1 if measure == JACCARD else values[at] - mean
-            masses[row] += overlap_term(measure, weights[at], weights[at])
+def _shared_length(a: float, b: float) -> float:
+    """What rating the same item takes off the distance that two ratings would add alone."""
+    return (abs(a) + abs(b) - abs(a - b)) / 2
+
+
+def _pearson(sums: tuple[float, ...], _: float, __: float) -> float:
+    count, a, b, aa, bb, ab = sums
+    spread_a, spread_b = count * aa - a * a, count * bb - b * b
+    if spread_a <= 1e-9 * count * aa or spread_b <= 1e-9 * count * bb:
+        return 0.0
+    correlation = _cosine(count * ab - a * b, math.sqrt(spread_a), math.sqrt(spread_b))
+    return correlation * count / (count + SHRINKAGE)
+
+
+MEASURES = built_ins(
+    cosine=Measure(_cosine, size=_length, least_overlap=_least_for_cosine),
+    centered=Measure(_cosine, weight=_from_mean, size=_length, least_overlap=_least_for_cosine),
+    jaccard=Measure(
+        lambda shared, size, other: shared / (size + other - shared),
+        weight=lambda rating, mean: 1.0,
+        least_overlap=lambda bar, size, other: bar * (size + other) / (1 + bar),
+    ),
+    pearson=Measure(_pearson, term=lambda a, b: (1.0, a, b, a * a, b * b, a * b)),
+    euclidean=Measure(
+        lambda overlap, size, other: 1 / (1 + math.sqrt(max(size + other - 2 * overlap, 0.0))),
+        least_overlap=lambda bar, size, other: (size + other - (1 / bar - 1) ** 2) / 2,
+    ),
+    manhattan=Measure(
+        lambda overlap, size, other: 1 / (1 + max(size + other - 2 * overlap, 0.0)),
+        term=_shared_length,
+        least_overlap=lambda bar, size, other: (size + other - (1 / bar - 1)) / 2,
+    ),
+)
+DISTANCES = ("euclidean", "manhattan")  # Their similarity is 1 / (1 + distance).
+
+
+def measure_of(metric: Metric) -> Measure | PlainMeasure:
+    """For a `Settings.metric`, or a function."""
+    if isinstance(metric, str):
+        return MEASURES.get(metric) or not_at_hand("metric", metric)
+    if isinstance(metric, Measure | PlainMeasure):
+        return metric
+    return PlainMeasure(metric, name=getattr(metric, "__name__", "").strip("<>"))

@@ -1,53 +1,277 @@
-"""Similarities of one stored profile to sixteen others at once.
+"""Scoring stored profiles against up to sixteen *subjects* at once, under any measure.
 
-The sixteen are spread over the *lanes* of a table that has a row for each item that any of them
-rated. One walk along the stored profile then adds a whole row per rating, with vector
-instructions. An item that none rated maps to row 0, which stays all zeros.
+The subjects are spread over the *lanes* of a table that has a row for each item that any of them
+rated. One walk along a stored profile then adds a whole row for each rating, with vector
+instructions. An item that none of them rated maps to row 0, which stays empty.
 """
 
+import threading
+from collections.abc import Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.core.errors import NumbaError
 from numpy.typing import NDArray
 
-from gossipknn.compute.arrays import Ids
-from gossipknn.compute.compiling import subroutine
-from gossipknn.core.host.profiles import Shelf
-from gossipknn.core.measures.built_in import MANHATTAN, similarity_of
+from gossipknn.compute.arrays import NONE, Ids, Records, record_of
+from gossipknn.compute.compiling import kernel, subroutine
+from gossipknn.compute.intrinsics import LANES, prefetch, sum_products
+from gossipknn.compute.plain_code import Bundle, as_floats, shaped_like
+from gossipknn.core.measures.built_in import Metric, measure_of
+from gossipknn.core.measures.measure import Measure, PlainMeasure, Profile, product
+from gossipknn.core.ratings import Ratings
+from gossipknn.errors import InputError
 
-LANES = 16
+Floats = NDArray[np.float32]
+
+_AHEAD = 6  # Profiles fetched before their turn: enough to hide a trip to main memory.
+_LARGEST = float(np.finfo(np.float32).max)
+
+PROFILE = record_of(
+    start=np.int64,
+    size=np.float64,  # As the measure's formula wants it.
+    length=np.int32,
+    owner_key=np.uint32,  # As in its address, which would be one more cache miss away.
+    version=np.uint32,
+)
 
 
-class Lanes(NamedTuple):
-    """One thread's scratch space. Between uses its first three arrays are all zeros."""
+class Shelf(NamedTuple):
+    """Profiles as kernels see them."""
+
+    profiles: Records  # PROFILE
+    items: Ids  # (ratings,)
+    values: Floats  # (ratings,)
+    weights: Floats  # (ratings,) what the measure makes of the values
+
+    def profile(self, at: int, item_names: Sequence[str]) -> dict[str, float]:
+        span = self._span(at)
+        items = map(item_names.__getitem__, self.items[span].tolist())
+        return dict(zip(items, self.values[span].tolist(), strict=True))
+
+    def has_more(self, at: int, other: int) -> bool:
+        """Whether one profile has an item that the other lacks."""
+        return not np.isin(self.items[self._span(at)], self.items[self._span(other)]).all()
+
+    def _span(self, at: int) -> slice:
+        return slice(start := self.profiles["start"][at], start + self.profiles["length"][at])
+
+
+class Batches(NamedTuple):
+    """Each subject of a batch is scored against each of its others. NONE is skipped in both."""
+
+    subjects: Ids  # (batches, 1 or LANES) places on the shelf
+    offsets: NDArray[np.int64]  # (batches + 1,) where each batch's others start
+    others: Ids  # Places on the shelf.
+
+
+class Scores(NamedTuple):
+    similarities: Floats  # (others, 1 or LANES)
+    is_related: NDArray[np.bool_]  # (others,) whether the first subject shares anything with it
+
+
+class _Lanes(NamedTuple):
+    """One thread's scratch space, which is left empty between batches."""
 
     row_of_item: Ids  # (items,)
     item_of_row: Ids  # (items + 1,) with the number of rows in use in place 0
-    weights: NDArray[np.float32]  # (items + 1, LANES)
-    overlaps: NDArray[np.float64]  # (LANES,) the result of `find_overlaps`
-    masses: NDArray[np.float64]  # (LANES,) given to `lanes_above_bars`,
-    bars: NDArray[np.float32]  # (LANES,) and so are these
-    similarities: NDArray[np.float32]  # (LANES,) its result
+    weights: Floats  # (items + 1, LANES)
+    sizes: NDArray[np.float64]  # (LANES,)
+    sums: NDArray[np.float64]  # (sums, LANES)
 
 
-def new_lanes(items: int) -> Lanes:
-    # A row that straddled two cache lines would cost two loads.
-    floats = np.zeros((items + 2) * LANES, np.float32)
-    aligned = floats[-floats.ctypes.data // 4 % LANES :][: (items + 1) * LANES]
-    rows = np.zeros(items, np.int32), np.zeros(items + 1, np.int32)
-    return Lanes(
-        *rows, aligned.reshape(-1, LANES), *np.zeros((2, LANES)), *np.zeros((2, LANES), np.float32)
+class Scorer:
+    """A measure at work on one list of items, which may grow."""
+
+    def __init__(self, metric: Metric, item_names: Sequence[str]) -> None:
+        self.measure, self._item_names = measure_of(metric), item_names
+        self.compiled = bundle_of(self.measure) if isinstance(self.measure, Measure) else None
+
+    @property
+    def multiplies(self) -> bool:
+        return isinstance(self.measure, Measure) and self.measure.term is product
+
+    @property
+    def has_one_sum(self) -> bool:
+        return isinstance(self.measure, Measure) and not isinstance(self.measure.term(1, 1), tuple)
+
+    def weigh(self, ratings: Ratings) -> tuple[Floats, NDArray[np.float64]]:
+        """The weight of each rating, and the size of each profile."""
+        if self.compiled is None:
+            return ratings.values, np.zeros(len(ratings.users))
+        weights, sizes = np.empty_like(ratings.values), np.empty(len(ratings.users))
+        _weigh(self.compiled, ratings.offsets, ratings.values, weights, sizes)
+        return weights, sizes
+
+    def shelf_of(self, ratings: Ratings) -> Shelf:
+        profiles = np.zeros(len(ratings.users), PROFILE)
+        profiles["start"], profiles["length"] = ratings.offsets[:-1], ratings.lengths
+        weights, profiles["size"] = self.weigh(ratings)
+        return Shelf(profiles, ratings.columns, ratings.values, weights)
+
+    def score(self, shelf: Shelf, batches: Batches) -> Scores:
+        """What is skipped is left as rubbish."""
+        count, width = len(batches.others), batches.subjects.shape[1]
+        scores = Scores(np.empty((count, width), np.float32), np.empty(count, np.bool_))
+        if isinstance(self.measure, PlainMeasure):
+            with self.measure.blamed():
+                self._score_in_python(shelf, batches, scores)
+        else:
+            lanes = _scratch.lanes(len(self._item_names), self.measure)
+            _score(self.compiled, shelf, batches, lanes, scores)
+        return scores
+
+    def against(self, shelf: Shelf, subjects: NDArray[Any], others: NDArray[Any]) -> Floats:
+        """For each subject, its similarity to each in its row of `others`."""
+        offsets = np.arange(len(others) + 1) * others.shape[1]
+        column = subjects.astype(np.int32).reshape(-1, 1)
+        batches = Batches(column, offsets, others.astype(np.int32).ravel())
+        return self.score(shelf, batches).similarities.reshape(others.shape)
+
+    def _score_in_python(self, shelf: Shelf, batches: Batches, scores: Scores) -> None:
+        @cache
+        def profile(at: int) -> Profile:
+            return shelf.profile(at, self._item_names)
+
+        for subjects, start, stop in zip(*batches[:2], batches.offsets[1:], strict=False):
+            for at in start + np.flatnonzero(batches.others[start:stop] != NONE):
+                for lane in np.flatnonzero(subjects != NONE):
+                    pair = profile(int(subjects[lane])), profile(int(batches.others[at]))
+                    scores.similarities[at, lane] = self.measure(*pair)
+                scores.is_related[at] = True
+
+
+@cache
+def bundle_of(measure: Measure) -> Bundle:
+    bundle = Bundle(
+        f"measure {measure.name if measure.is_built_in else measure.fingerprint}",
+        formula=measure.formula,
+        weight=measure.weight,
+        term=measure.term,
+        size=measure.size,
+        least_overlap=measure.least_overlap or _no_bound,
+        multiplies=measure.term is product,
     )
+    if not measure.is_built_in:
+        measure.check()
+        try:
+            _try_out(bundle)
+        except NumbaError as error:
+            raise InputError(_explained(error, measure)) from error
+    return bundle
 
 
 @subroutine
-def spread(lanes: Lanes, shelf: Shelf, profile: int, lane: int) -> None:
-    stored = shelf.profiles[profile]
-    rows = lanes.item_of_row[0]
+def similarity_of(measure: Bundle, overlap: Any, size: float, other_size: float) -> float:
+    similarity = np.float64(measure.formula(overlap, size, other_size))
+    return similarity if abs(similarity) <= _LARGEST else 0.0
+
+
+def _no_bound(bar: float, size: float, other_size: float) -> float:
+    return -np.inf
+
+
+@kernel
+def _try_out(measure: Bundle) -> float:
+    weight = np.float64(measure.weight(1.0, 1.0))
+    size, overlap = np.float64(measure.size(1.0)), measure.term(weight, weight)
+    return similarity_of(measure, overlap, size, size) + float(
+        measure.least_overlap(1.0, size, size)
+    )
+
+
+def _explained(error: Exception, measure: Measure) -> str:
+    """numba names the innermost line first, after its reason."""
+    reason, _, rest = str(error).partition('\nFile "')
+    lines = [line for line in reason.splitlines() if line and not line.startswith("Failed in")]
+    place = rest.partition("\n")[0].replace('"', "").rstrip(":") or measure.name
+    return (
+        f"{place}: this cannot be compiled ({lines[0] if lines else error}). A Measure's functions"
+        " may use numbers, tuples and `math`: for anything else, pass a function of two profiles"
+    )
+
+
+class _Scratch(threading.local):
+    def __init__(self) -> None:
+        self._kept: dict[tuple[bool, int], _Lanes] = {}
+
+    def lanes(self, items: int, measure: Measure) -> _Lanes:
+        kind = measure.term is product, measure.sum_count
+        if kind not in self._kept or len(self._kept[kind].row_of_item) < items:
+            self._kept[kind] = _new_lanes(items * 3 // 2, *kind)
+        return self._kept[kind]
+
+
+_scratch = _Scratch()
+
+
+def _new_lanes(items: int, multiplies: bool, sums: int) -> _Lanes:
+    floats = np.zeros((items + 2) * LANES, np.float32)
+    # A row that straddled two cache lines would cost two loads.
+    weights = floats[-floats.ctypes.data // 4 % LANES :][: (items + 1) * LANES]
+    if not multiplies:  # A product may take an unrated item for 0. Another term must skip it.
+        weights[:] = np.nan
+    rows = np.zeros(items, np.int32), np.zeros(items + 1, np.int32)
+    return _Lanes(*rows, weights.reshape(-1, LANES), np.zeros(LANES), np.zeros((sums, LANES)))
+
+
+@kernel
+def _weigh(
+    measure: Bundle,
+    offsets: NDArray[np.int64],
+    values: Floats,
+    weights: Floats,
+    sizes: NDArray[np.float64],
+) -> None:
+    for row in range(len(sizes)):
+        start, stop = offsets[row], offsets[row + 1]
+        total = mass = 0.0
+        for at in range(start, stop):
+            total += values[at]
+        for at in range(start, stop):
+            weights[at] = measure.weight(np.float64(values[at]), total / (stop - start))
+            mass += as_floats(measure.term(np.float64(weights[at]), np.float64(weights[at])))[0]
+        sizes[row] = measure.size(mass)
+
+
+@kernel
+def _score(measure: Bundle, shelf: Shelf, batches: Batches, lanes: _Lanes, scores: Scores) -> None:
+    subjects, offsets, others = batches
+    for batch in range(len(subjects)):
+        is_spread = False
+        for at in range(offsets[batch], offsets[batch + 1]):
+            _fetch_ahead(shelf, others, at)
+            if others[at] == NONE:
+                continue
+            for lane in range(0 if is_spread else subjects.shape[1]):
+                if subjects[batch, lane] != NONE:
+                    _spread(lanes, shelf, subjects[batch, lane], lane)
+            is_spread = True
+            _add_up(measure, lanes, shelf, others[at])
+            size, similarities = shelf.profiles[others[at]].size, scores.similarities[at]
+            for lane in range(len(similarities)):
+                overlap = shaped_like(measure.term(1.0, 1.0), lanes.sums[:, lane])
+                similarities[lane] = similarity_of(measure, overlap, lanes.sizes[lane], size)
+            scores.is_related[at] = lanes.sums[0, 0] != 0
+        _clear(measure, lanes)
+
+
+@subroutine
+def _fetch_ahead(shelf: Shelf, others: Ids, at: int) -> None:
+    """In a large host nearly every profile is a cache miss, and so is its place on the shelf."""
+    last = len(others) - 1
+    prefetch(shelf.profiles, others[min(at + 3 * _AHEAD, last)], 1)
+    soon = others[min(at + _AHEAD, last)]
+    if soon != NONE:
+        # Only the start: the processor sees for itself that a long profile goes on.
+        prefetch(shelf.items, shelf.profiles[soon].start, 3)
+        prefetch(shelf.weights, shelf.profiles[soon].start, 3)
+
+
+@subroutine
+def _spread(lanes: _Lanes, shelf: Shelf, profile: int, lane: int) -> None:
+    stored, rows = shelf.profiles[profile], lanes.item_of_row[0]
     # Unsigned positions spare numba's check for negative ones.
     for at in range(np.uint64(stored.start), np.uint64(stored.start + stored.length)):
         item = np.uint32(shelf.items[at])
@@ -58,86 +282,33 @@ def spread(lanes: Lanes, shelf: Shelf, profile: int, lane: int) -> None:
         row = rows if is_new else row
         lanes.row_of_item[item], lanes.item_of_row[np.uint32(row)] = row, item
         lanes.weights[np.uint32(row), np.uint32(lane)] = shelf.weights[at]
-    lanes.item_of_row[0] = rows
+    lanes.item_of_row[0], lanes.sizes[lane] = rows, stored.size
 
 
 @subroutine
-def clear(lanes: Lanes) -> None:
+def _add_up(measure: Bundle, lanes: _Lanes, shelf: Shelf, profile: int) -> None:
+    stored, sums = shelf.profiles[profile], lanes.sums
+    span = slice(stored.start, stored.start + stored.length)
+    items, weights = shelf.items[span], shelf.weights[span]
+    if measure.multiplies:
+        sum_products(items, weights, lanes.row_of_item, lanes.weights, sums)
+        return
+    for which in range(len(sums)):
+        for lane in range(LANES):
+            sums[which, lane] = 0
+    for at in range(len(items)):
+        row = lanes.row_of_item[np.uint32(items[at])]
+        subjects, weight = lanes.weights[np.uint32(row)], np.float64(weights[at])
+        for lane in range(len(subjects) if row else 0):
+            terms = as_floats(measure.term(np.float64(subjects[lane]), weight))
+            for which in range(len(terms)):
+                sums[which, lane] += 0 if np.isnan(subjects[lane]) else terms[which]
+
+
+@subroutine
+def _clear(measure: Bundle, lanes: _Lanes) -> None:
     for row in range(np.uint64(1), np.uint64(lanes.item_of_row[0] + 1)):
         lanes.row_of_item[np.uint32(lanes.item_of_row[row])] = 0
         for lane in range(LANES):
-            lanes.weights[row, lane] = 0
+            lanes.weights[row, lane] = 0 if measure.multiplies else np.nan
     lanes.item_of_row[0] = 0
-
-
-@subroutine
-def find_overlaps(lanes: Lanes, shelf: Shelf, profile: int, measure: int) -> None:
-    stored = shelf.profiles[profile]
-    span = slice(stored.start, stored.start + stored.length)
-    arrays = shelf.items[span], shelf.weights[span], lanes.row_of_item, lanes.weights
-    if measure == MANHATTAN:
-        _sum_shared_lengths(*arrays, lanes.overlaps)
-    else:
-        _sum_products(*arrays, lanes.overlaps)
-
-
-@subroutine
-def lanes_above_bars(lanes: Lanes, shelf: Shelf, profile: int, measure: int) -> int:
-    """A bit for each lane that the profile is similar enough to. With no branch, it vectorizes."""
-    find_overlaps(lanes, shelf, profile, measure)
-    mass, above = shelf.profiles[profile].mass, 0
-    for lane in range(len(lanes.bars)):
-        similarity = similarity_of(measure, lanes.overlaps[lane], mass, lanes.masses[lane])
-        lanes.similarities[lane] = similarity
-        above |= (similarity > lanes.bars[lane]) << lane
-    return above
-
-
-# Numba keeps the sums of such a loop in memory, not in registers, so it is written in LLVM's terms.
-_SUMS = ir.VectorType(ir.DoubleType(), LANES)
-_ROW = ir.VectorType(ir.FloatType(), LANES)
-
-
-def _product(builder: Any, a: Any, b: Any) -> Any:
-    return builder.fmul(a, b)
-
-
-def _shared_length(builder: Any, a: Any, b: Any) -> Any:
-    """Manhattan's `overlap_term`."""
-    signature = ir.FunctionType(_SUMS, [_SUMS])
-    fabs = cgutils.get_or_insert_function(builder.module, signature, f"llvm.fabs.v{LANES}f64")
-    size_a, size_b, gap = (builder.call(fabs, [x]) for x in (a, b, builder.fsub(a, b)))
-    return builder.fmul(builder.fsub(builder.fadd(size_a, size_b), gap), _SUMS([0.5] * LANES))
-
-
-def _summing(term: Any) -> Any:
-    """Compile `sums[:] = sum(term(weights[at], table[row_of_item[items[at]]]) for at in ...)`."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        items, weights, row_of_item, table, sums = (
-            context.make_array(kind)(context, builder, array)
-            for kind, array in zip(signature.args, arguments, strict=True)
-        )
-        rows = builder.bitcast(table.data, _ROW.as_pointer())
-        total = cgutils.alloca_once_value(builder, _SUMS(None))
-        first_lane = ir.VectorType(ir.IntType(32), LANES)(None)
-        with cgutils.for_range(builder, items.nitems) as loop:
-            item = builder.load(builder.gep(items.data, [loop.index]))
-            row = builder.load(builder.gep(row_of_item.data, [item]))
-            theirs = builder.fpext(builder.load(builder.gep(rows, [row]), align=4), _SUMS)
-            weight = builder.load(builder.gep(weights.data, [loop.index]))
-            ours = builder.insert_element(
-                _SUMS(None), builder.fpext(weight, _SUMS.element), ir.IntType(32)(0)
-            )
-            ours = builder.shuffle_vector(ours, ours, first_lane)
-            builder.store(builder.fadd(builder.load(total), term(builder, ours, theirs)), total)
-        builder.store(builder.load(total), builder.bitcast(sums.data, _SUMS.as_pointer()), align=8)
-
-    def declare(_: Any, items: Any, weights: Any, row_of_item: Any, table: Any, sums: Any) -> Any:
-        return types.void(items, weights, row_of_item, table, sums), generate
-
-    return intrinsic(declare)
-
-
-_sum_products = _summing(_product)
-_sum_shared_lengths = _summing(_shared_length)

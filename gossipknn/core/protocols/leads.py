@@ -1,93 +1,140 @@
-"""Leads: peers that another says are worth asking. Finding them is nearly all of a host's work."""
+"""Finding the held peers that are closest to a message's recipient: most of a host's work.
+
+One peer's searches are scored together, so that each profile that it holds is read once for all.
+An asker sends a *sketch* of its neighbors, a Bloom filter, so that no lead is spent on them. It is
+salted with the round: a peer that one round's sketch hides by chance shows in the next.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
+from numpy.typing import NDArray
 
-from gossipknn.compute.arrays import NONE, Ids, Records
+from gossipknn.compute.arrays import NONE, Ids, Record, Records
 from gossipknn.compute.compiling import kernel, subroutine
-from gossipknn.compute.prefetching import prefetch
-from gossipknn.core.host.profiles import prefetch_ratings
-from gossipknn.core.measures.scoring import LANES, Lanes, clear, lanes_above_bars, spread
-from gossipknn.core.protocols.liveness import seems_alive
-from gossipknn.core.protocols.sketch import bits_of, is_in_sketch
-from gossipknn.core.protocols.state import Peer, Tables, World, peer_at
-from gossipknn.core.wire.messages import Outbox, add_lead
+from gossipknn.compute.dice import scrambled
+from gossipknn.compute.intrinsics import LANES, trailing_zeros
+from gossipknn.core.measures.scoring import Batches, Floats, Scorer, Shelf
+from gossipknn.core.protocols.holding import rank_lead
+from gossipknn.core.wire.messages import Outbox
 
-NEAR_MISS = 0.75  # Of the bar. It only spares bytes: replies are ranked, and the best go first.
-UNSCORED = np.float32(3)  # In place of a co-rater's similarity. No reply can claim as much.
-AHEAD = 6  # Profiles fetched before their turn: enough to hide a trip to main memory.
+MAX_SKETCHED = 100  # With more, 256 bits would hide too many who are not in it.
+VISITOR_PATIENCE = 12  # Rounds. A wary peer pings, and does not offer, one silent for longer.
+
+
+class _Plan(NamedTuple):
+    batches: Batches
+    firsts: Ids  # (batches,) the search in each one's first lane
+    bars: Floats  # (batches, LANES)
+    peers: Ids  # The owner of each of `batches.others`.
+
+
+def add_closest(
+    me: Records,
+    held: Records,
+    round: int,
+    searches: Records,
+    outbox: Outbox,
+    scorer: Scorer,
+    shelf: Shelf,
+) -> None:
+    """Fill the room that `enclose_closest` set aside. Searches come in order of their rows."""
+    rows = int(searches["row"][-1] - searches["row"][0]) + 1
+    most = min(len(searches), rows + len(searches) // LANES)
+    others, peers = np.empty((2, most * held.shape[1]), np.int32)
+    subjects, offsets = np.full((most, LANES), NONE, np.int32), np.zeros(most + 1, np.int64)
+    bars = np.full((most, LANES), np.inf, np.float32)
+    plan = _Plan(Batches(subjects, offsets, others), np.empty(most, np.int32), bars, peers)
+    count = _fill_plan(me, held, round, searches, plan)
+    batches = Batches(subjects[:count], offsets, others[: offsets[count]])
+    similarities = scorer.score(shelf, batches).similarities
+    _rank(plan._replace(batches=batches), similarities, shelf.profiles, searches, outbox)
 
 
 @subroutine
-def rank_lead(leads: Records, count: int, peer_id: int, similarity: np.float32) -> int:
-    """Put a lead in a sorted list that drops its worst when full. Returns the new length."""
-    if count == len(leads):
-        if similarity <= leads[count - 1].similarity:
-            return count
-        count -= 1
-    at = count
-    while at > 0 and leads[at - 1].similarity < similarity:
-        leads[at] = leads[at - 1]
-        at -= 1
-    leads[at].peer, leads[at].similarity = peer_id, similarity
-    return count + 1
+def add_to_sketch(sketch: NDArray[np.uint8], bits: tuple[np.int64, np.int64]) -> None:
+    first, second = bits
+    sketch[first >> 3] |= 1 << (first & 7)
+    sketch[second >> 3] |= 1 << (second & 7)
+
+
+@subroutine
+def bits_of(key: int, tag: int) -> tuple[np.int64, np.int64]:
+    bits = np.int64(scrambled(np.uint64(key << 8 | tag & 255)))
+    return bits & 255, bits >> 8 & 255
+
+
+@subroutine
+def _is_in_sketch(sketch: NDArray[np.uint8], bits: tuple[np.int64, np.int64]) -> bool:
+    first, second = bits
+    return bool(sketch[first >> 3] >> (first & 7) & sketch[second >> 3] >> (second & 7) & 1)
+
+
+@subroutine
+def _seems_alive(me: Record, entry: Record, round: int) -> bool:
+    """Whether a held peer is worth another's ask. One miss is only this round's open ping."""
+    is_stale = round < me.wary_until and round - entry.heard > VISITOR_PATIENCE
+    return bool(entry.misses <= 1 and not is_stale)
 
 
 @kernel
-def add_leads(tables: Tables, world: World, outbox: Outbox, lanes: Lanes, batch: Ids) -> None:
-    """Finish the replies that are owed leads, taking a peer's askers up to LANES at a time."""
-    messages, sent = outbox.messages, outbox.used.messages
-    size = 0
-    for at in range(sent):
-        if messages[at].subject != NONE:
-            batch[size] = at
-            size += 1
-        sender = messages[at].sender
-        if size == LANES or (size and (at + 1 == sent or messages[at + 1].sender != sender)):
-            peer = peer_at(tables, world.addresses[sender].row)
-            _rank_held_for(peer, world, outbox, lanes, batch[:size])
-            clear(lanes)
-            size = 0
+def _fill_plan(all_me: Records, held: Records, round: int, searches: Records, plan: _Plan) -> int:
+    """Returns the number of batches."""
+    subjects, offsets, others = plan.batches
+    batch, lane = -1, LANES
+    for at, search in enumerate(searches):
+        me = all_me[search.row]
+        if lane == LANES or search.row != searches[at - 1].row:
+            batch, lane = batch + 1, 0
+            plan.firsts[batch], end = at, offsets[batch]
+            for entry in held[search.row][: me.held_count]:
+                others[end], plan.peers[end] = entry.profile, entry.peer
+                end += _seems_alive(me, entry, round)
+            offsets[batch + 1] = end
+        subjects[batch, lane], plan.bars[batch, lane] = search.subject, search.bar
+        me.similarities += offsets[batch + 1] - offsets[batch]
+        lane += 1
+    return batch + 1
+
+
+@kernel
+def _rank(
+    plan: _Plan, similarities: Floats, profiles: Records, searches: Records, outbox: Outbox
+) -> None:
+    for search in searches:
+        search.first = outbox.messages[search.message].lead_count
+    subjects, offsets, others = plan.batches
+    for batch in range(len(subjects)):
+        bars, first = plan.bars[batch], plan.firsts[batch]
+        usual_tag = outbox.messages[searches[first].message].tag
+        for at in range(offsets[batch], offsets[batch + 1]):
+            clearing, scored = 0, similarities[at]
+            for lane in range(len(bars)):  # With no branch, it vectorizes.
+                clearing |= (scored[lane] > bars[lane]) << lane
+            other, key = plan.peers[at], profiles[others[at]].owner_key
+            usual_bits = bits_of(key, usual_tag)
+            while clearing:
+                lane = trailing_zeros(clearing)
+                clearing &= clearing - 1
+                search = searches[first + lane]
+                message = outbox.messages[search.message]
+                bits = usual_bits if message.tag == usual_tag else bits_of(key, message.tag)
+                if (other != message.recipient) & (not _is_in_sketch(search.sketch, bits)):
+                    leads = outbox.leads[message.leads_at + search.first :][: search.most]
+                    found = message.lead_count - search.first
+                    rank_lead(leads, found, other, scored[lane])
+                    message.lead_count += found < search.most
+                    if found + 1 >= search.most:
+                        bars[lane] = leads[search.most - 1].similarity
+    _close_gaps(outbox)
 
 
 @subroutine
-def _rank_held_for(peer: Peer, world: World, outbox: Outbox, lanes: Lanes, batch: Ids) -> None:
-    me, profiles, room = peer.me, world.shelf.profiles, world.rules.leads_per_reply
-    held = peer.held[: me.held_count]
-    for entry in held:
-        prefetch(profiles, entry.profile, 1)
-    for lane in range(len(batch)):
-        reply = outbox.messages[batch[lane]]
-        reply.leads_at = outbox.used.leads + lane * room
-        spread(lanes, world.shelf, reply.subject, lane)
-        lanes.masses[lane], lanes.bars[lane] = profiles[reply.subject].mass, reply.bar
-
-    usual_tag = outbox.messages[batch[0]].tag
-    for at in range(-AHEAD, len(held)):
-        if at + AHEAD < len(held):
-            prefetch_ratings(world.shelf, held[at + AHEAD].profile)
-        if at < 0 or not seems_alive(me, held[at], world.round):
-            continue
-        me.similarities += len(batch)
-        other, key = held[at].peer, profiles[held[at].profile].owner_key
-        usual_bits = bits_of(key, usual_tag)
-        clearing = lanes_above_bars(lanes, world.shelf, held[at].profile, world.rules.measure)
-        clearing &= (1 << len(batch)) - 1
-        while clearing:
-            lane = trailing_zeros(clearing)
-            clearing &= clearing - 1
-            reply = outbox.messages[batch[lane]]
-            bits = usual_bits if reply.tag == usual_tag else bits_of(key, reply.tag)
-            if (other != reply.recipient) & (not is_in_sketch(reply.sketch, bits)):
-                leads = outbox.leads[reply.leads_at : reply.leads_at + room]
-                similarity = lanes.similarities[lane]
-                reply.lead_count = rank_lead(leads, reply.lead_count, other, similarity)
-                if reply.lead_count == room:
-                    lanes.bars[lane] = leads[room - 1].similarity
-
-    for position in batch:  # Close the gaps between the runs.
-        reply = outbox.messages[position]
-        ranked = outbox.leads[reply.leads_at : reply.leads_at + reply.lead_count]
-        reply.leads_at, reply.lead_count, reply.bar = outbox.used.leads, 0, 0
-        for lead in ranked:
-            add_lead(outbox, reply, lead.peer, lead.similarity)
+def _close_gaps(outbox: Outbox) -> None:
+    end = 0
+    for message in outbox.messages[: outbox.used.messages]:
+        for at in range(message.lead_count):
+            outbox.leads[end + at] = outbox.leads[message.leads_at + at]
+        message.leads_at = end
+        end += message.lead_count
+    outbox.used.leads = end

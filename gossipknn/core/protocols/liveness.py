@@ -1,83 +1,77 @@
 """How a peer notices that others have gone. Only a peer's own message proves that it is alive."""
 
-from gossipknn.compute.arrays import NONE, Record
+from gossipknn.compute.arrays import NONE
 from gossipknn.compute.compiling import subroutine
-from gossipknn.core.protocols.effort import effort_of
 from gossipknn.core.protocols.holding import lose, neighbor_count
-from gossipknn.core.protocols.sending import ask
-from gossipknn.core.protocols.state import Peer, World
-from gossipknn.core.wire.messages import NO_VERSION, Outbox
+from gossipknn.core.protocols.leads import VISITOR_PATIENCE
+from gossipknn.core.protocols.sending import start_ask
+from gossipknn.core.protocols.state import Own
+from gossipknn.core.wire.messages import NO_VERSION, PING
 
 # Departures come together, so a peer that has missed two answers from one other is wary
 # for this many rounds.
 WARY_ROUNDS = 8
-# While wary, it pings whoever has been silent for longer than this, and offers no lead that has.
-NEIGHBOR_PATIENCE, VISITOR_PATIENCE = 3, 12
+NEIGHBOR_PATIENCE = 3  # Rounds. While wary, it pings every neighbor that is silent for longer.
+PLACES_PER_CHECK = 20  # So every neighbor is heard from within about as many rounds.
 
 
 @subroutine
-def drop_the_silent(peer: Peer, world: World, trust_silence: bool) -> None:
-    me, rules = peer.me, world.rules
+def drop_the_silent(own: Own, trust_silence: bool) -> None:
+    me, settings = own.me, own.world.settings
     for at in range(me.held_count - 1, -1, -1):
-        entry = peer.held[at]
+        entry = own.held[at]
+        entry.is_asked = False
         if not trust_silence:
             entry.misses = min(entry.misses, 1)
         if entry.misses >= 2:
-            me.wary_until = world.round + WARY_ROUNDS
-        if trust_silence and entry.misses >= rules.drop_after:
-            me.dropped += at < rules.width
-            lose(peer, rules, at)
+            me.wary_until = own.world.round + WARY_ROUNDS
+        if trust_silence and entry.misses >= settings.drop_after:
+            me.dropped += at < settings.places
+            lose(own, at)
 
 
 @subroutine
-def check_on_held(peer: Peer, world: World, outbox: Outbox, flags: int) -> None:
-    """Ask the longest-silent neighbors, with `flags`, and ping all others that are due."""
-    me, held = peer.me, peer.held
-    neighbors, wary = neighbor_count(peer, world.rules.width), is_wary(me, world.round)
-    # A peer that is only pinging need not ping one that it has just heard from.
-    heard_before = world.round if flags else world.round - NEIGHBOR_PATIENCE
-    checks = world.rules.checks * effort_of(me)
-    for _ in range(neighbors if world.rules.greedy and flags else checks):
-        position = _longest_silent(peer, 0, neighbors, heard_before)
-        if position != NONE:
-            ask(peer, world, outbox, held[position].peer, flags)
-            held[position].misses = NONE  # Sent: the loop below must not ping it too.
+def set_effort(own: Own, effort: int) -> None:
+    """The peer stays as near to settling as it was."""
+    me, effort = own.me, min(max(effort, 1), 100)
+    me.quiet, me.effort = me.quiet * effort // me.effort, effort
+
+
+@subroutine
+def checks_of(own: Own) -> int:
+    return int(max(2, own.world.settings.places // PLACES_PER_CHECK) * own.me.effort)
+
+
+@subroutine
+def check_on_held(own: Own) -> None:
+    """Ping those that are due, and that the protocol has not just asked."""
+    me, held, round = own.me, own.held, own.world.round
+    neighbors, checks = neighbor_count(own), checks_of(own)
+    for entry in held[:neighbors]:
+        checks -= entry.is_asked
+    for _ in range(checks):  # A ping would add nothing to word that has just come.
+        at = longest_silent(own, 0, neighbors, round - NEIGHBOR_PATIENCE)
+        if at != NONE:
+            start_ask(own, held[at].peer, PING)
     visitor = NONE
-    if world.round % 2:
-        visitor = _longest_silent(peer, neighbors, me.held_count, world.round - VISITOR_PATIENCE)
+    if round % 2:
+        visitor = longest_silent(own, neighbors, me.held_count, round - VISITOR_PATIENCE)
 
-    for at in range(me.held_count):
-        entry = held[at]
-        overdue = wary and world.round - entry.heard > _patience(at < neighbors)
+    for at, entry in enumerate(held[: me.held_count]):
+        patience = NEIGHBOR_PATIENCE if at < neighbors else VISITOR_PATIENCE
+        is_overdue = round < me.wary_until and round - entry.heard > patience
         has_old_profile = NO_VERSION != entry.has_mine != me.version
-        if entry.misses == NONE:
-            entry.misses = 1
-        elif entry.misses or overdue or has_old_profile or at == visitor:
-            ask(peer, world, outbox, entry.peer, 0)
+        is_due = entry.misses or is_overdue or has_old_profile or at == visitor
+        if is_due and not entry.is_asked:
+            start_ask(own, entry.peer, PING)
 
 
 @subroutine
-def is_wary(me: Record, round: int) -> bool:
-    return bool(round < me.wary_until)
-
-
-@subroutine
-def seems_alive(me: Record, entry: Record, round: int) -> bool:
-    """Whether a held peer is worth another's ask. One miss is only this round's open ping."""
-    stale = is_wary(me, round) and round - entry.heard > VISITOR_PATIENCE
-    return bool(entry.misses <= 1 and not stale)
-
-
-@subroutine
-def _patience(is_neighbor: bool) -> int:
-    return NEIGHBOR_PATIENCE if is_neighbor else VISITOR_PATIENCE
-
-
-@subroutine
-def _longest_silent(peer: Peer, start: int, stop: int, heard_before: int) -> int:
+def longest_silent(own: Own, start: int, stop: int, heard_before: int) -> int:
+    """A position among the held, of one that owes no answer."""
     position = NONE
     for at in range(start, stop):
-        entry = peer.held[at]
+        entry = own.held[at]
         if entry.heard < heard_before and entry.misses == 0:
             position, heard_before = at, entry.heard
     return position

@@ -1,133 +1,156 @@
-"""The messages that a peer writes, and what they cost it."""
-
-import numpy as np
+"""The messages that a peer writes, and what they cost it. Each `enclose` adds to the latest."""
 
 from gossipknn.compute.arrays import NONE, Record
 from gossipknn.compute.compiling import subroutine
 from gossipknn.compute.dice import draw
 from gossipknn.core.addresses import SHARDS
-from gossipknn.core.protocols.effort import is_curious
-from gossipknn.core.protocols.holding import bar_of, neighbor_count, position_of
-from gossipknn.core.protocols.sketch import MAX_SKETCHED, add_to_sketch, bits_of
-from gossipknn.core.protocols.state import Peer, World
+from gossipknn.core.limits import MAX_K
+from gossipknn.core.protocols.holding import (
+    bar_of,
+    is_stranger,
+    neighbor_count,
+    note_ask,
+    note_stranger,
+    position_of,
+    stranger_at,
+)
+from gossipknn.core.protocols.leads import MAX_SKETCHED, add_to_sketch, bits_of
+from gossipknn.core.protocols.state import Own
 from gossipknn.core.wire.messages import (
     ASK,
-    AT_RANDOM,
+    HAS_SKETCH,
     NO_VERSION,
+    PING,
+    REPLY,
     SKETCH_BYTES,
     VISIT,
-    WANTS_LEADS,
-    WANTS_LIST,
-    WANTS_NEAR_MISSES,
-    WANTS_PROFILE,
-    Outbox,
     start_message,
 )
 
 
 @subroutine
-def ask(peer: Peer, world: World, outbox: Outbox, peer_id: int, flags: int) -> Record:
-    me = peer.me
-    message = start_message(outbox, ASK, me.id, peer_id, world.round)
-    message.flags, message.version = flags, me.version
-    has_mine = NO_VERSION
-    position = position_of(peer, peer_id)
+def start_ask(own: Own, peer_id: int, purpose: int) -> None:
+    me, draft = own.me, own.desk.draft
+    message = start_message(own.desk.outbox, ASK, me.id, peer_id, own.world.round)
+    message.purpose, message.version = purpose, me.version
+    me.asks += purpose != PING
+    me.pings += purpose == PING
+    position, subject, has_mine = position_of(own, peer_id), NONE, NO_VERSION
     if position == NONE:
-        peer.asked[me.asked_at] = peer_id
-        me.asked_at = (me.asked_at + 1) % len(peer.asked)
+        note_ask(own, peer_id)
     else:
-        entry = peer.held[position]
-        entry.misses += 1
-        message.held, has_mine = world.shelf.profiles[entry.profile].version, entry.has_mine
-
-    if has_mine != me.version and (flags & WANTS_LEADS or has_mine != NO_VERSION):
-        enclose_profile(me, world, message)
-    if flags & WANTS_LEADS:
-        message.bar = bar_of(peer, world.rules.width)
-        _enclose_sketch(peer, world, message)
-        last_due = 2 * world.rules.lead_asks - 1  # Of this round's leads and the next's.
-        is_short = me.lead_count <= last_due or peer.leads[last_due].similarity <= message.bar
-        if is_short and is_curious(me, world.rules):
-            message.flags |= WANTS_NEAR_MISSES
-    if flags & (WANTS_LEADS | WANTS_LIST):
-        message.swap = peer.strangers[swap_slot(peer, peer_id, message.tag)]
-    me.asks += flags != 0
-    me.pings += flags == 0
-    return message
+        entry = own.held[position]
+        entry.misses += not entry.is_asked
+        entry.is_asked, subject, has_mine = True, entry.profile, entry.has_mine
+        message.held = own.world.profiles[subject].version
+    if draft.is_turn and purpose != PING:
+        # Trading itself away is what keeps a live peer among others' strangers.
+        is_at_random = peer_id == draft.stranger or is_stranger(own, peer_id)
+        message.swap = me.id if is_at_random else stranger_at(own, peer_id + message.tag)
+    _start_draft(own, NONE, subject, has_mine)
 
 
 @subroutine
-def ask_stranger(peer: Peer, world: World, outbox: Outbox, peer_id: int) -> Record:
-    flags = AT_RANDOM | (WANTS_PROFILE if world.rules.greedy else WANTS_LEADS)
-    # With no one like it, a peer can at least learn what is popular.
-    if peer.me.quiet > 1 and neighbor_count(peer, world.rules.width) == 0:
-        flags |= WANTS_PROFILE
-    return ask(peer, world, outbox, peer_id, flags)
+def start_reply(own: Own, asked: Record, position: int) -> Record:
+    """`position` is the asker's among the held."""
+    me, sketch = own.me, own.desk.draft.sketch
+    reply = start_message(own.desk.outbox, REPLY, me.id, asked.sender, asked.tag)
+    reply.purpose, reply.version, subject = asked.purpose, me.version, asked.profile
+    me.answered += asked.purpose != PING
+    if position != NONE:
+        subject = own.held[position].profile
+        reply.held = own.world.profiles[subject].version
+    if asked.swap != NONE:
+        slot = draw(me, 2**16)
+        reply.swap = stranger_at(own, slot)
+        note_stranger(own, asked.swap, slot)
+    _start_draft(own, position, subject, asked.held)
+    for at in range(SKETCH_BYTES if asked.flags & HAS_SKETCH else 0):
+        sketch[at] = asked.sketch[at]
+    return reply
 
 
 @subroutine
-def times_asked(peer: Peer, peer_id: int) -> int:
-    times, wanted = np.int32(0), np.int32(peer_id)  # In 32 bits it takes half the instructions.
-    for at in range(len(peer.asked)):
-        times = np.int32(times + (peer.asked[at] == wanted))
-    return int(times)
+def visit(own: Own, key: int, purpose: int) -> None:
+    message = start_message(own.desk.outbox, VISIT, own.me.id, key % SHARDS, own.world.round)
+    message.key, message.purpose = key, purpose
+    own.me.open_visits += 1
+    own.me.asks += 1
 
 
 @subroutine
-def visit(me: Record, world: World, outbox: Outbox, key: int, flags: int) -> None:
-    message = start_message(outbox, VISIT, me.id, key % SHARDS, world.round)
-    message.key, message.flags = key, flags
-    me.open_visits += 1
-    me.asks += 1
+def seek_co_raters(own: Own, purpose: int) -> None:
+    me, world = own.me, own.world
+    shown = world.profiles[me.shown]
+    if shown.length:
+        me.item_at = (me.item_at + 1) % shown.length
+        visit(own, world.item_keys[world.items[shown.start + me.item_at]], purpose)
 
 
 @subroutine
-def enclose_profile(me: Record, world: World, message: Record) -> None:
-    message.profile = me.shown
-    me.profiles += 1
-    me.ratings += world.shelf.profiles[me.shown].length
+def enclose_profile(own: Own) -> None:
+    me, draft = own.me, own.desk.draft
+    if draft.lacks_profile:
+        _latest(own).profile, draft.lacks_profile = me.shown, False
+        me.profiles += 1
+        me.ratings += own.world.profiles[me.shown].length
+        if draft.position != NONE:  # A reply gets no answer that would say so.
+            own.held[draft.position].has_mine = me.version
 
 
 @subroutine
-def swap_slot(peer: Peer, peer_id: int, tag: int) -> int:
-    """Which of its strangers is traded with a peer: the same for an ask and for its reply."""
-    return (peer_id + tag) % len(peer.strangers)
-
-
-@subroutine
-def note_stranger(peer: Peer, peer_id: int, slot: int) -> None:
-    """Keep a random peer: in an empty place if there is one, or else in `slot`."""
-    if peer_id == NONE or peer_id == peer.me.id:
-        return
-    for at in range(len(peer.strangers)):
-        if peer.strangers[at] == peer_id:
-            return
-        if peer.strangers[at] == NONE:
-            slot = at
-    peer.strangers[slot] = peer_id
-
-
-@subroutine
-def take_stranger(peer: Peer) -> int:
-    """Remove one at random, so that one that has died is asked only once."""
-    first = draw(peer.me, len(peer.strangers))
-    for step in range(len(peer.strangers)):
-        at = (first + step) % len(peer.strangers)
-        peer_id: int = peer.strangers[at]
-        if peer_id != NONE:
-            peer.strangers[at] = NONE
-            return peer_id
-    return NONE
-
-
-@subroutine
-def _enclose_sketch(peer: Peer, world: World, message: Record) -> None:
-    me = peer.me
-    if me.sketch_round != world.round:
-        me.sketch_round = world.round
+def enclose_bar(own: Own) -> None:
+    me, message, round = own.me, _latest(own), own.world.round
+    if me.sketch_round != round:
+        me.sketch_round = round
         for at in range(SKETCH_BYTES):
             me.sketch[at] = 0
-        for at in range(min(neighbor_count(peer, world.rules.width), MAX_SKETCHED)):
-            add_to_sketch(me.sketch, bits_of(world.addresses[peer.held[at].peer].key, world.round))
+        for entry in own.held[: min(neighbor_count(own), MAX_SKETCHED)]:
+            add_to_sketch(me.sketch, bits_of(own.world.addresses[entry.peer].key, round))
+    message.bar = bar_of(own)
+    if message.kind == ASK:  # A sketch is salted with the round, which only an ask names.
+        message.flags |= HAS_SKETCH
+        for at in range(SKETCH_BYTES):
+            message.sketch[at] = me.sketch[at]
+
+
+@subroutine
+def enclose_lead(own: Own, peer_id: int, similarity: float) -> None:
+    outbox, message = own.desk.outbox, _latest(own)
+    if outbox.used.leads - message.leads_at < MAX_K:
+        lead = outbox.leads[message.leads_at + message.lead_count]
+        lead.peer, lead.similarity = peer_id, similarity
+        message.lead_count += 1
+        outbox.used.leads += 1
+
+
+@subroutine
+def enclose_closest(own: Own, most: int, bar: float) -> None:
+    """It only orders the search, and sets room aside. `leads.py` does many together."""
+    outbox, draft = own.desk.outbox, own.desk.draft
+    most = min(most, MAX_K - _latest(own).lead_count)
+    if draft.subject != NONE and most > 0:
+        search = own.desk.searches[draft.searches]
+        search.message, search.row = outbox.used.messages - 1, own.world.addresses[own.me.id].row
+        search.subject, search.most, search.bar = draft.subject, most, bar
+        for at in range(SKETCH_BYTES):
+            search.sketch[at] = draft.sketch[at]
+        draft.subject = NONE
+        draft.searches += 1
+        outbox.used.leads += most
+
+
+@subroutine
+def _start_draft(own: Own, position: int, subject: int, has_mine: int) -> None:
+    draft = own.desk.draft
+    draft.position, draft.subject = position, subject
+    draft.lacks_profile = has_mine != own.me.version
     for at in range(SKETCH_BYTES):
-        message.sketch[at] = me.sketch[at]
+        draft.sketch[at] = 0
+    if has_mine != NO_VERSION:  # Whoever holds an old version gets the new one.
+        enclose_profile(own)
+
+
+@subroutine
+def _latest(own: Own) -> Record:
+    return own.desk.outbox.messages[own.desk.outbox.used.messages - 1]

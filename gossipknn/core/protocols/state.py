@@ -1,67 +1,86 @@
 """What each peer remembers, as one row in each of a few flat tables, and what kernels are given."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gossipknn.compute.arrays import Ids, Record, Records
+from gossipknn.compute.arrays import Ids, Record, Records, record_of
 from gossipknn.compute.compiling import inlined
-from gossipknn.core.host.profiles import Shelf
-from gossipknn.core.measures.built_in import code_of
-from gossipknn.core.settings import Explore, Settings
-from gossipknn.core.wire.messages import LEAD, SKETCH_BYTES
+from gossipknn.core.wire.messages import SKETCH_BYTES, Outbox, new_outbox
 
 # Running totals, counted as if the peer were alone on its host.
 COUNTERS = ("asks", "pings", "profiles", "ratings", "similarities", "answered", "dropped")
 
-ME = np.dtype(
-    [
-        ("id", np.int32),  # NONE in a row that no peer uses.
-        ("profile", np.int32),
-        ("shown", np.int32),
-        ("is_paused", np.bool_),
-        ("version", np.uint32),
-        ("dice", np.uint64),
-        ("held_count", np.int32),
-        ("lead_count", np.int32),
-        ("asked_at", np.int32),  # The next place to write in the ring of asked peers.
-        ("item_at", np.int32),  # The next of its items to bring to a meeting point.
-        ("open_visits", np.int32),  # Introductions that it may still be sent.
-        ("joined", np.bool_),
-        ("fruitless", np.int32),  # Near misses asked since they last led to a neighbor.
-        ("quiet", np.int32),  # Rounds since its neighbors last changed, over its effort.
-        ("searched", np.int32),  # Rounds since it was last settled, up to LONG_SEARCH_ROUNDS.
-        ("wary_until", np.int64),  # The round until which it expects more departures.
-        ("unrelated", np.float32),  # The share of recent strangers who rated none of its items.
-        ("busy", np.int32),  # Asks answered with leads this round.
-        ("sketch_round", np.int64),
-        ("sketch", np.uint8, SKETCH_BYTES),
-        *((counter, np.int64) for counter in COUNTERS),
-    ],
-    align=True,
+ME = record_of(
+    id=np.int32,  # NONE in a row that no peer uses.
+    profile=np.int32,  # The one that it scores with.
+    shown=np.int32,  # The one that it sends: the same, but in experiments.
+    version=np.uint32,  # Of the one that it sends.
+    dice=np.uint64,
+    held_count=np.int32,
+    lead_count=np.int32,
+    stranger_count=np.int32,
+    asked_at=np.int32,  # The next place to write in the ring of asked peers.
+    item_at=np.int32,  # The last of its items that it brought to a meeting point.
+    open_visits=np.int32,  # Introductions that it may still be sent.
+    quiet=np.int32,  # Rounds since its neighbors last changed.
+    effort=np.int32,
+    has_joined=np.bool_,
+    is_paused=np.bool_,
+    has_lost=np.bool_,  # A neighbor, since its last turn.
+    wary_until=np.int64,  # The round until which it expects more departures.
+    sketch_round=np.int64,
+    sketch=(np.uint8, SKETCH_BYTES),
+    **dict.fromkeys(COUNTERS, np.int64),
+)
+HELD = record_of(
+    peer=np.int32,
+    profile=np.int32,
+    similarity=np.float32,
+    heard=np.int32,  # The round of its last message.
+    has_mine=np.uint32,  # The version of our profile that it holds.
+    misses=np.int16,  # Rounds in which it was asked, since its last message.
+    is_asked=np.bool_,  # In this round, and it has not answered yet.
+)
+NOTED = record_of(peer=np.int32, similarity=np.float32, is_dropped=np.bool_)
+
+# The message that was begun last, and the step that the peer in hand is taking.
+DRAFT = record_of(
+    position=np.int32,  # Of the recipient, among the held.
+    subject=np.int32,  # The recipient's profile, until a search for it is ordered.
+    lacks_profile=np.bool_,  # The recipient is not known to hold ours.
+    sketch=(np.uint8, SKETCH_BYTES),  # Of the recipient's neighbors, or empty.
+    is_turn=np.bool_,
+    stranger=np.int32,  # The one last taken.
+    wants_strangers=np.bool_,
+    marked=np.int32,  # The peer whose acquaintances the marks show,
+    stamp=np.int32,  # and the stamp of the marks that count.
+    searches=np.int32,
+)
+MARK = record_of(stamp=np.int32, asks=np.int16, is_known=np.bool_)
+# An order to add, to a message, the held peers that are closest to its recipient.
+SEARCH = record_of(
+    message=np.int32,
+    row=np.int32,
+    subject=np.int32,
+    first=np.int32,  # Leads that were in the message before.
+    most=np.int32,
+    bar=np.float32,
+    sketch=(np.uint8, SKETCH_BYTES),
 )
 
-HELD = np.dtype(
-    [
-        ("peer", np.int32),
-        ("profile", np.int32),
-        ("similarity", np.float32),
-        ("heard", np.int32),  # The round of its last message.
-        ("has_mine", np.uint32),  # The version of our profile that it holds.
-        ("misses", np.int32),  # Asks and pings sent since its last message.
-    ]
-)
+# A step is one turn, or the handling of one message. A desk is emptied while it has room for one.
+MESSAGES_PER_STEP, LEADS_PER_STEP = 16_384, 262_144
+_STEPS_PER_DESK = 4
 
 
-class Rules(NamedTuple):
-    """The settings, as the numbers that kernels need."""
+class Numbers(NamedTuple):
+    """The settings, as a protocol sees them."""
 
-    measure: int
-    greedy: bool
-    always_explores: bool
-    width: int  # Neighbors kept: k, and some spares that stand in when one leaves.
-    checks: int  # Neighbors asked or pinged each round.
+    k: int
+    places: int
+    visitors: int
     lead_asks: int
     leads_per_reply: int
     near_miss_asks: int
@@ -73,72 +92,61 @@ class Rules(NamedTuple):
 
 class Tables(NamedTuple):
     me: Records  # (rows,) ME
-    held: Records  # (rows, width + visitors) HELD, best first
-    leads: Records  # (rows, ...) LEAD, best first
-    asked: Ids  # (rows, ...) a ring of those asked lately, who are not followed as leads
-    strangers: Ids  # (rows, ...) random peers, traded with every ask
+    held: Records  # (rows, places + visitors) HELD, best first
+    leads: Records  # (rows, ...) NOTED, best first
+    asked: Ids  # (rows, ...) a ring of those asked lately, with NONE in its empty places
+    strangers: Ids  # (rows, ...) random peers, which are traded along with asks
+    memory: Records  # (rows,) of a compiled protocol
 
 
-class Peer(NamedTuple):
-    """One row of the tables: all that a peer may read or write."""
+class World(NamedTuple):
+    """What the peers of a host share. Kernels only read it."""
+
+    settings: Numbers
+    always_explores: bool
+    first_visits: int  # To the join point.
+    round: int
+    profiles: Records  # PROFILE
+    items: Ids  # Of their ratings.
+    addresses: Records  # ADDRESS, by peer id
+    item_keys: NDArray[np.uint32]  # The meeting point of each item that a local peer rated.
+
+
+class Desk(NamedTuple):
+    """One thread's room to work in."""
+
+    outbox: Outbox
+    searches: Records  # SEARCH
+    draft: Record  # DRAFT
+    marks: Records  # MARK, by peer id
+
+
+class Own(NamedTuple):
+    """One row of the tables, and what its peer works with."""
 
     me: Record
     held: Records
     leads: Records
     asked: Ids
     strangers: Ids
+    memory: Any
+    world: World
+    desk: Desk
 
 
-class World(NamedTuple):
-    """What the peers of a host share. Kernels only read it."""
-
-    rules: Rules
-    round: int
-    shelf: Shelf
-    addresses: Records  # ADDRESS, by peer id
-    item_keys: NDArray[np.uint32]  # The meeting point of each item that a local peer rated.
-
-
-def rules_for(settings: Settings) -> Rules:
-    k, greedy = settings.k, settings.protocol == "greedy"
-    # A short list is a poor guide to its owner's surroundings, so a small k gets more spares.
-    width = k + max(k // 3, 8)
-    return Rules(
-        measure=code_of(settings.metric),
-        greedy=greedy,
-        always_explores=settings.explore is Explore.ALWAYS,
-        width=width,
-        checks=max(2, width // 20),
-        lead_asks=max(settings.lead_asks, k // 4),
-        leads_per_reply=width if greedy else max(settings.leads_per_reply, k // 2),
-        near_miss_asks=0 if greedy else settings.near_miss_asks,
-        co_rater_asks=0 if greedy else settings.co_rater_asks,
-        busy_after=settings.busy_after,
-        settle_after=settings.settle_after,
-        drop_after=settings.drop_after,
-    )
-
-
-def empty_tables(settings: Settings) -> Tables:
-    rules = rules_for(settings)
-    if rules.greedy:  # It must remember whom it has fetched, and draws k strangers a round.
-        visitors, asked, strangers = (
-            0,
-            min(max(6 * settings.k**2, 1024), 16_384),
-            max(settings.k, 8),
-        )
-    else:
-        visitors, asked, strangers = settings.visitors, 24 * rules.lead_asks, 16
-    return Tables(
-        me=np.zeros(0, ME),
-        held=np.zeros((0, rules.width + visitors), HELD),
-        leads=np.zeros((0, 6 * rules.lead_asks), LEAD),
-        asked=np.zeros((0, asked), np.int32),
-        strangers=np.zeros((0, strangers), np.int32),
-    )
+def new_desk() -> Desk:
+    messages = _STEPS_PER_DESK * MESSAGES_PER_STEP
+    outbox = new_outbox(messages, _STEPS_PER_DESK * LEADS_PER_STEP)
+    return Desk(outbox, np.empty(messages, SEARCH), np.zeros(1, DRAFT)[0], np.zeros(0, MARK))
 
 
 @inlined
-def peer_at(tables: Tables, row: int) -> Peer:
-    me, held, leads, asked, strangers = tables
-    return Peer(me[row], held[row], leads[row], asked[row], strangers[row])
+def own_at(tables: Tables, world: World, desk: Desk, row: int) -> Own:
+    me, held, leads, asked, strangers, memory = tables
+    return Own(me[row], held[row], leads[row], asked[row], strangers[row], memory[row], world, desk)
+
+
+@inlined
+def is_full(outbox: Outbox) -> bool:
+    is_full_of_leads = outbox.used.leads + LEADS_PER_STEP > len(outbox.leads)
+    return bool(is_full_of_leads or outbox.used.messages + MESSAGES_PER_STEP > len(outbox.messages))

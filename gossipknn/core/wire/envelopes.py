@@ -15,16 +15,17 @@ from gossipknn.compute.compiling import kernel
 from gossipknn.core import limits
 from gossipknn.core.addresses import SHARD_CHANNELS, are_addresses
 from gossipknn.core.ratings import Ratings, offsets_of
-from gossipknn.core.wire.messages import ASK, CLAIM, SKETCH_BYTES, VISIT, WANTS_LEADS
+from gossipknn.core.wire.messages import CLAIM, HAS_SKETCH, POLL, SKETCH_BYTES, VISIT, WITHDRAWAL
 
-VERSION = 1
+VERSION = 2
 ENCLOSED = 128  # A flag: the sender's profile is in the envelope.
 
 WIRE_MESSAGE = np.dtype(
     [
         ("kind", "u1"),
-        ("flags", "u1"),
+        ("purpose", "u1"),
         ("tag", "u1"),
+        ("flags", "u1"),
         ("sender", "<u2"),  # A place in `senders`.
         ("recipient", "<u2"),  # A place in `recipients`.
         ("swap", "<u2"),  # A place in `mentioned` counted from 1, or 0 for no one.
@@ -67,7 +68,7 @@ _zstd = _Zstd()
 
 
 def has_sketch(messages: Records) -> NDArray[np.bool_]:
-    chosen: NDArray[np.bool_] = (messages["kind"] == ASK) & (messages["flags"] & WANTS_LEADS != 0)
+    chosen: NDArray[np.bool_] = messages["flags"] & HAS_SKETCH != 0
     return chosen
 
 
@@ -175,17 +176,18 @@ def _names(text: str, most: int, longest: int = limits.MAX_NAME_LENGTH) -> list[
 def _check_messages(parcel: Parcel, to_shard: bool) -> None:
     messages, leads, mentioned = parcel.messages, parcel.leads, parcel.mentioned
     _require(0 < len(messages) <= limits.MAX_ENVELOPE_MESSAGES, "too large")
-    kinds = range(VISIT, CLAIM + 1) if to_shard else range(VISIT)
-    _require(all(kind in kinds for kind in set(messages["kind"].tobytes())))
+    kinds = set(messages["kind"].tobytes())
+    _require(all(kind <= WITHDRAWAL and (kind in (VISIT, CLAIM)) == to_shard for kind in kinds))
+    _require(min(kinds) >= POLL or max(kinds) < POLL)  # The sample's mail travels apart.
     _require(parcel.recipients == [""] or not to_shard)
     _require(_largest(messages["sender"]) < len(parcel.profiles.users))
     _require(_largest(messages["recipient"]) < len(parcel.recipients))
     _require(_largest(messages["swap"]) <= len(mentioned))
     _require(len(parcel.sketches) == np.count_nonzero(has_sketch(messages)))
-    _require(_within(messages["bar"], 0, 2))
+    _require(np.isfinite(messages["bar"]).all())
     _require(_largest(messages["lead_count"]) <= limits.MAX_K, "too large")
     _require(messages["lead_count"].sum() == len(leads))
-    _require(_within(leads["peer"], 1, len(mentioned)) and _within(leads["similarity"], 0, 2))
+    _require(_within(leads["peer"], 1, len(mentioned)) and np.isfinite(leads["similarity"]).all())
 
 
 def _check_profiles(profiles: Ratings) -> None:
@@ -217,6 +219,6 @@ def _within(column: NDArray[Any], least: float, most: float) -> bool:
     return len(column) == 0 or bool(least <= column.min() and column.max() <= most)
 
 
-def _require(condition: bool, reason: str = "malformed") -> None:
+def _require(condition: object, reason: str = "malformed") -> None:
     if not condition:
         raise BadEnvelope(reason)

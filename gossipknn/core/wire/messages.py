@@ -7,46 +7,38 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gossipknn.compute.arrays import NONE, Record, Records, copied
+from gossipknn.compute.arrays import NONE, Record, Records, copied, record_of
 from gossipknn.compute.compiling import kernel, subroutine
 from gossipknn.compute.cores import in_shares
 from gossipknn.core.addresses import DEFAULT_NETWORK, packet_size, topic_of
 
-# Kinds. An ask with no flags is a ping.
-ASK, REPLY, GOODBYE, INTRODUCTION, VISIT, CLAIM = range(6)
-
-# Flags. A reply repeats those of its ask, and an introduction those of its visit.
-WANTS_LEADS = 1  # "Whom do you hold that clears my bar?"
-WANTS_LIST = 2  # "Who are your neighbors?"
-WANTS_PROFILE = 4  # "Send your profile, however unlike mine."
-AT_RANDOM = 8  # The recipient was drawn at random, or the visitor wants random peers.
-UNRELATED = 16  # In a reply: "We share no item."
-WANTS_NEAR_MISSES = 32  # "I am short of leads, so send those a little below my bar too."
+# Kinds of message: between peers, to and from meeting points, and for a host's sample.
+ASK, REPLY, GOODBYE, INTRODUCTION, VISIT, CLAIM, POLL, POLL_REPLY, WITHDRAWAL = range(9)
+PING = 0  # The purpose of an ask that the host makes and answers, unseen by the protocol.
+HAS_SKETCH = 1  # A flag of an ask,
+UNRELATED = 2  # and one of a reply: "We have nothing in common."
 
 NO_VERSION = 0
 SKETCH_BYTES = 32
 
-MESSAGE = np.dtype(
-    [
-        ("kind", np.uint8),
-        ("flags", np.uint8),
-        ("tag", np.uint8),  # The round of the ask or visit, which its answer repeats.
-        ("sender", np.int32),
-        ("recipient", np.int32),
-        ("version", np.uint32),  # Of the sender's profile.
-        ("profile", np.int32),  # That profile, if it is enclosed.
-        ("held", np.uint32),  # The version that the sender holds of the recipient's profile.
-        ("bar", np.float32),
-        ("sketch", np.uint8, SKETCH_BYTES),  # The asker's neighbors, so they are not offered.
-        ("swap", np.int32),  # A random peer, traded for one of the recipient's.
-        ("key", np.uint32),  # The meeting point of a visit.
-        ("subject", np.int32),  # In a reply that is still owed leads: the asker's profile.
-        ("lead_count", np.int32),
-        ("leads_at", np.int64),
-    ],
-    align=True,
+MESSAGE = record_of(
+    kind=np.uint8,
+    purpose=np.uint8,  # Of an ask or a visit, which its answer repeats,
+    tag=np.uint8,  # as it does their round.
+    flags=np.uint8,
+    sender=np.int32,
+    recipient=np.int32,
+    version=np.uint32,  # Of the sender's profile.
+    profile=np.int32,  # That profile, if it is enclosed.
+    held=np.uint32,  # The version that the sender holds of the recipient's profile.
+    bar=np.float32,
+    swap=np.int32,  # A random peer, traded for one of the recipient's.
+    key=np.uint32,  # The meeting point of a visit.
+    lead_count=np.int32,
+    leads_at=np.int64,
+    sketch=(np.uint8, SKETCH_BYTES),
 )
-LEAD = np.dtype([("peer", np.int32), ("similarity", np.float32)])
+LEAD = record_of(peer=np.int32, similarity=np.float32)
 
 
 class Envelope(NamedTuple):
@@ -70,7 +62,7 @@ class Mail(NamedTuple):
 
 
 class Outbox(NamedTuple):
-    """Room for what a kernel sends. Its caller makes it large enough for the worst case."""
+    """Room for what a kernel sends. The kernel does not check that it fits."""
 
     messages: Records  # MESSAGE
     leads: Records  # LEAD
@@ -81,7 +73,7 @@ class Outbox(NamedTuple):
         return Mail(copied(self.messages[:messages]), copied(self.leads[:leads]))
 
 
-_USED = np.dtype([("messages", np.int64), ("leads", np.int64)])
+_USED = record_of(messages=np.int64, leads=np.int64)
 
 
 def new_outbox(messages: int, leads: int = 0) -> Outbox:
@@ -128,17 +120,8 @@ def start_message(outbox: Outbox, kind: int, sender: int, recipient: int, tag: i
     message = outbox.messages[outbox.used.messages]
     outbox.used.messages += 1
     message.kind, message.sender, message.recipient, message.tag = kind, sender, recipient, tag
-    message.flags = message.key = message.lead_count = 0
+    message.purpose = message.flags = message.key = message.lead_count = 0
     message.version = message.held = NO_VERSION
-    message.profile = message.swap = message.subject = NONE
+    message.profile = message.swap = NONE
     message.bar, message.leads_at = 0, outbox.used.leads
     return message
-
-
-@subroutine
-def add_lead(outbox: Outbox, message: Record, peer_id: int, similarity: np.float32) -> None:
-    """Extend the run of leads that was begun last."""
-    lead = outbox.leads[outbox.used.leads]
-    lead.peer, lead.similarity = peer_id, similarity
-    outbox.used.leads += 1
-    message.lead_count += 1

@@ -20,7 +20,7 @@ from gossipknn.core.wire.messages import LEAD, MESSAGE, Envelope, Mail
 # Messages are cut into envelopes of about this many bytes before compression, which halves them.
 # Each lists its names afresh, and looking those up is most of the cost of the wire.
 TARGET_BYTES = 1_500_000
-_COPIED_FIELDS = ("kind", "flags", "tag", "lead_count", "held", "key", "bar")
+_COPIED_FIELDS = ("kind", "purpose", "flags", "tag", "lead_count", "held", "key", "bar")
 
 
 class Post:

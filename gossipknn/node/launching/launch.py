@@ -17,10 +17,9 @@ from gossipknn.node.launching.fleet import Fleet
 from gossipknn.node.launching.host_process import Job
 from gossipknn.node.launching.processes import prepare_for_hosts
 from gossipknn.node.pacing import SETTLED_ROUND_S
-from gossipknn.simulation.measuring import Costs, Referee, Round, Snapshot, snapshot_of
+from gossipknn.simulation.measuring import Costs, Referee, Round, Snapshot, is_over, snapshot_of
 from gossipknn.simulation.run import NO_FAULTS
 from gossipknn.simulation.scenario import Fault, Scenario
-from gossipknn.simulation.stopping import is_over
 from gossipknn.transport.access import Access
 from gossipknn.transport.client import Client
 
@@ -164,9 +163,11 @@ def _check(processes: int, scenario: Scenario, access: Access | None) -> None:
     if not 1 <= processes <= MAX_PROCESSES:
         raise InputError(f"processes is {processes}: it must be from 1 to {MAX_PROCESSES:,}")
     faults = {event.fault for event in scenario.events}
-    if scenario.absent or not faults <= set(PROCESS_FAULTS):
+    names_peers = scenario.availability or any(event.peers for event in scenario.events)
+    if scenario.absent or names_peers or not faults <= set(PROCESS_FAULTS):
         raise InputError(
-            f"real processes can only meet {', '.join(PROCESS_FAULTS)}: simulate this scenario"
+            f"real processes can only meet {', '.join(PROCESS_FAULTS)}, by share and not by name:"
+            " simulate this scenario"
         )
     if access and Fault.OUTAGE in faults:
         raise InputError(

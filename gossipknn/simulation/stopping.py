@@ -1,1 +1,0 @@
-from gossipknn.simulation.measuring import is_over as is_over
