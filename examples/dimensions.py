@@ -5,8 +5,7 @@ from scipy.spatial.distance import pdist
 from sklearn.decomposition import PCA
 
 from examples.showing import Array, Result, command_line, panels, show
-from gossipknn import NeighborClassifier
-from gossipknn.simulation.run import simulate
+from gossipknn import NeighborClassifier, simulate
 
 K, ROUNDS, ROUND_IN_TABLE = 10, 10, 6
 DIMENSIONS = (4, 16, 64, 256)

@@ -5,15 +5,12 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from examples.showing import Array, Result, command_line, panels, show
-from gossipknn import Graph, knn_graph
-from gossipknn.core.settings import Explore, Settings
-from gossipknn.simulation.run import Run
-from gossipknn.simulation.scenario import Event
+from gossipknn import Event, Graph, Run, Settings, knn_graph
 
 K = 5
 SPLIT = Event("partition", 0.5, rounds=10)
 ROUNDS_DRAWN = (2, 10, 17, 30)
-WAYS = {"With random candidates": Explore.ALWAYS, "Friends of friends only": Explore.AT_START}
+WAYS = {"With random candidates": "always", "Friends of friends only": "start"}
 
 
 def draw_edges(axes: Axes, points: Array, graph: Graph, exact: Graph) -> None:
@@ -35,7 +32,9 @@ def run(count: int = 300) -> Result:
 
     table = []
     for (way, explore), style in zip(WAYS.items(), ("k-", "k--"), strict=True):
-        settings = Settings(k=K, metric="euclidean", protocol="greedy", explore=explore)
+        settings = Settings(k=K, metric="euclidean", protocol="greedy").changed(
+            {"explore": explore}
+        )
         gossip = Run(points, settings, hosts=2, scenario=SPLIT)
         numbers = range(1, ROUNDS_DRAWN[-1] + 1)
         recalls = []

@@ -4,14 +4,11 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from examples.showing import Array, Result, command_line, panels, show
-from gossipknn import InputError
+from gossipknn import Event, InputError, load, simulate
 from gossipknn.core.ratings import Ratings
-from gossipknn.data.load import load
 from gossipknn.evaluation.exam import Exam
 from gossipknn.evaluation.gossip import peers_of
 from gossipknn.evaluation.splits import split_at_random
-from gossipknn.simulation.run import simulate
-from gossipknn.simulation.scenario import Event
 
 AMOUNTS = (0, 0.2, 0.4, 0.6, 0.8, 1)
 K, ROUNDS = 30, 20
@@ -58,6 +55,7 @@ def run(source: str = "ml-100k", amounts: tuple[float, ...] = AMOUNTS) -> Result
     true, table = rated(exam.train), []
     for amount in amounts:
         gossip = simulate(exam.train, k=K, rounds=ROUNDS, scenario=Event("noise", amount=amount))
+        gossip.fill_samples()
         table.append(
             {
                 "Decoys": f"{amount:.0%}",

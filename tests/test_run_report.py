@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from conftest import system_program
 
-from gossipknn.core.settings import Settings
+from gossipknn.core.settings import PROTOCOLS, Settings
 from gossipknn.data.generate import generate
 from gossipknn.graph.exact import exact_graph
 from gossipknn.simulation.experiment import Experiment
@@ -41,6 +41,7 @@ def test_a_browser_shows_the_plots_and_keeps_text_as_text(tmp_path):
     assert f"<dd>{first.rounds[-1].recall:.3f}</dd>" in shown
     assert ">40% crash in round 12</text>" in shown
     assert ">greedy</text>" in shown
+    assert all(PROTOCOLS[name].description in shown for name in ("ask", "greedy"))
     assert not re.search(r'(href|src)="(?!#|data:)', shown), "the page needs another file"
 
 

@@ -100,3 +100,14 @@ def test_a_notebook_shows_a_run_as_plots_with_its_caveats():
     assert "these ratings are generated" in shown
     assert ">crash of 1 in round 4</text>" in shown
     assert simulate(DATASET, rounds=1, measure=False)._repr_html_() is None
+
+
+def test_a_sample_has_plain_names_stays_one_object_and_is_counted_apart():
+    run, bare = (simulate(DATASET, k=5, hosts=2, rounds=5, sample_ratings=n) for n in (600, 0))
+    run.fill_samples()
+    sample, users = run.neighborhood("1").sample, DATASET.ratings.users
+    assert sample is run.neighborhood(users[users.index("1") + 2]).sample
+    assert set(users) > set(sample.users) != set()
+    last, without = run.rounds[-1], [bare.step() for _ in run.rounds[5:]][-1]
+    assert last.sample_bytes > without.sample_bytes == 0
+    assert last.bytes == pytest.approx(without.bytes, abs=last.sample_bytes / 2)

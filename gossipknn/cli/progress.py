@@ -67,6 +67,12 @@ def print_summary(rounds: Sequence["Round"], *, sampled: bool) -> None:
         f"Per peer: {last.asks:,.0f} asks, {last.profiles:,.0f} profiles with {last.ratings:,.0f}"
         f" ratings sent, {last.similarities:,.0f} similarities{traffic}."
     )
+    if last.sample_profiles:
+        traffic = f", {last.sample_bytes / 1000:,.1f} kB" if last.sample_bytes else ""
+        say(
+            f"Also {last.sample_ratings:,.0f} ratings{traffic} per peer for the samples that hosts"
+            " recommend from."
+        )
 
 
 def _describe(now: "Round") -> str:

@@ -33,6 +33,8 @@ OUTCOMES = {
     "ratings": ("Ratings sent per peer", 0),
     "similarities": ("Similarities per peer", 0),
     "bytes": ("Bytes between hosts per peer", 0),
+    "sample_ratings": ("Ratings per peer for hosts' samples, apart", 0),
+    "sample_bytes": ("Bytes per peer for hosts' samples, apart", 0),
     "seconds": ("Seconds of gossip", 2),
 }
 

@@ -1,7 +1,7 @@
 """The observer's view: the peers' lists as one graph, held against the exact one."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from itertools import repeat
 from typing import NamedTuple
 
@@ -39,6 +39,10 @@ class Round:
     similarities: float
     dropped: float  # Neighbors given up for their silence.
     bytes: float  # What really crossed between hosts, topics included.
+    # The hosts' samples, which serve only for recommending, are counted apart from all of those.
+    sample_profiles: float
+    sample_ratings: float
+    sample_bytes: float
 
 
 def is_over(rounds: Sequence[Round], scenario: Scenario) -> bool:
@@ -55,10 +59,12 @@ class Costs:
     """Running totals per peer. The living share a round's cost, or repair would look cheap."""
 
     def __init__(self) -> None:
-        counts = "asks", "pings", "profiles", "ratings", "similarities", "dropped", "bytes"
+        names = [field.name for field in fields(Round)]
+        counts = names[names.index("asks") :]
         self._totals, self._per_peer = dict.fromkeys(counts, 0), dict.fromkeys(counts, 0.0)
 
     def after_round(self, totals: Mapping[str, int], living: int) -> dict[str, float]:
+        totals = {**totals, "bytes": totals.get("bytes", 0) - totals.get("sample_bytes", 0)}
         for count, before in self._totals.items():
             self._totals[count] = totals.get(count, 0)
             self._per_peer[count] += (self._totals[count] - before) / max(living, 1)

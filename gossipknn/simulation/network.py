@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gossipknn.compute.arrays import NONE
 from gossipknn.core.host.host import Host
-from gossipknn.core.wire.messages import LEAD, REPLY, Envelope, Mail
+from gossipknn.core.wire.messages import LEAD, POLL_REPLY, REPLY, Envelope, Mail
 from gossipknn.simulation.population import Mask, Population
 from gossipknn.simulation.scenario import MESSAGE_FAULTS, Fault
 
@@ -108,7 +108,7 @@ class Link:
 
     def _carry(self, host: Host, mail: Mail) -> Mail:
         senders, recipients = (self._rows(host, mail.messages[e]) for e in ("sender", "recipient"))
-        is_reply = mail.messages["kind"] == REPLY
+        is_reply = np.isin(mail.messages["kind"], (REPLY, POLL_REPLY))
         has_lies = self._liars[senders] & (is_reply | (mail.messages["lead_count"] > 0))
         if has_lies.any():
             mail = self._with_lies(host, mail, has_lies)

@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator, NullFormatter, PercentFormatter
 from numpy.typing import NDArray
 
+from gossipknn.core.settings import protocol_of
 from gossipknn.pages.page import rendered, write_page
 from gossipknn.pages.plots import COLORS, MUTED, SIZE, plot
 from gossipknn.simulation.experiment import GOOD_RECALL, Experiment, Trial, Variant, estimate
@@ -44,6 +45,7 @@ def write_report(path: Path, experiment: Experiment, name: str) -> None:
         experiment=experiment,
         caveats=experiment.caveats,
         choices={key: list(dict.fromkeys(each[key] for each in choices)) for key in choices[0]},
+        protocols={protocol_of(v.settings.protocol): None for v in experiment.variants.values()},
         plots=_plots(experiment),
         graph=graph,
     )

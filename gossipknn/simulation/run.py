@@ -9,6 +9,7 @@ from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +23,15 @@ from gossipknn.data.dataset import Dataset
 from gossipknn.data.load import load
 from gossipknn.errors import InputError
 from gossipknn.graph.graph import Graph
-from gossipknn.simulation.measuring import Costs, Referee, Round, Snapshot, is_over, snapshot_of
+from gossipknn.simulation.measuring import (
+    MOST_ROUNDS_TO_SETTLE,
+    Costs,
+    Referee,
+    Round,
+    Snapshot,
+    is_over,
+    snapshot_of,
+)
 from gossipknn.simulation.network import Network
 from gossipknn.simulation.population import Population
 from gossipknn.simulation.scenario import Event, Fault, Scenario, read_scenario
@@ -117,6 +126,8 @@ class Run:
         self.hosts = self.population.hosts  # A new one takes the place of one that stops.
         self.network = Network(self.population, for_messages)
         self._costs = Costs()
+        # With plain names. The recommender fits itself anew to each object that it is handed.
+        self._samples: WeakKeyDictionary[Ratings, Ratings] = WeakKeyDictionary()
 
     def step(self) -> Round:
         self.population.begin_round()
@@ -124,6 +135,13 @@ class Run:
             self.network.run_round()
         self.rounds.append(self._observe())
         return self.rounds[-1]
+
+    def fill_samples(self) -> None:
+        """Go on until every host has the sample that it recommends from, if that can be."""
+        for _ in range(MOST_ROUNDS_TO_SETTLE):
+            if not any(host.is_sampling for host in self.population.running):
+                return
+            self.step()
 
     @property
     def scenario(self) -> Scenario:
@@ -158,8 +176,9 @@ class Run:
         found = self.population.host_of(row).neighborhood(self.population.names[row])
         if found is None:
             raise InputError(f"there is no live peer named {user!r}")
-        users = [name_in(address) for address in found.profiles.users]
-        return replace(found, profiles=replace(found.profiles, users=users))
+        if sample := found.sample:
+            sample = self._samples.get(sample) or self._samples.setdefault(sample, _plain(sample))
+        return replace(found, profiles=_plain(found.profiles), sample=sample)
 
     def asks_answered(self) -> NDArray[np.int64]:
         """By each live peer, so far."""
@@ -250,6 +269,10 @@ def scenario_from(given: AnyScenario) -> Scenario:
     if isinstance(given, str | os.PathLike):
         return read_scenario(Path(given))
     return Scenario(events=[given] if isinstance(given, Event) else [*given])
+
+
+def _plain(profiles: Ratings) -> Ratings:
+    return replace(profiles, users=[name_in(address) for address in profiles.users])
 
 
 def _ending_with_its_trace(scenario: Scenario, ratings: Ratings) -> Scenario:
