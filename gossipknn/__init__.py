@@ -5,23 +5,15 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from gossipknn.simulation.scenario import Event as Event
-    from gossipknn.simulation.scenario import Fault as Fault
-    from gossipknn.simulation.scenario import Scenario as Scenario
-    from gossipknn.simulation.scenario import read_scenario as read_scenario
-    from gossipknn.simulation.availability import read_availability as read_availability
-    from gossipknn.simulation.run import Run as Run
-    from gossipknn.simulation.run import simulate as simulate
-    from gossipknn.simulation.sweep import sweep as sweep
-    from gossipknn.core.settings import Settings as Settings
-    from gossipknn.data.load import load as load
+    from gossipknn.api import knn_graph as knn_graph
     from gossipknn.core.measures.measure import Measure as Measure
     from gossipknn.core.protocols.peer import Peer as Peer
-    from gossipknn.core.protocols.protocol import PeerId as PeerId
     from gossipknn.core.protocols.protocol import Message as Message
+    from gossipknn.core.protocols.protocol import PeerId as PeerId
     from gossipknn.core.protocols.protocol import Protocol as Protocol
     from gossipknn.core.protocols.protocol import Room as Room
-    from gossipknn.api import knn_graph as knn_graph
+    from gossipknn.core.settings import Settings as Settings
+    from gossipknn.data.load import load as load
     from gossipknn.errors import InputError as InputError
     from gossipknn.errors import NetworkError as NetworkError
     from gossipknn.graph.graph import Graph as Graph
@@ -29,6 +21,14 @@ if TYPE_CHECKING:
     from gossipknn.learn.condensing import Condenser as Condenser
     from gossipknn.learn.condensing import condense as condense
     from gossipknn.learn.transformer import NeighborTransformer as NeighborTransformer
+    from gossipknn.simulation.availability import read_availability as read_availability
+    from gossipknn.simulation.run import Run as Run
+    from gossipknn.simulation.run import simulate as simulate
+    from gossipknn.simulation.scenario import Event as Event
+    from gossipknn.simulation.scenario import Fault as Fault
+    from gossipknn.simulation.scenario import Scenario as Scenario
+    from gossipknn.simulation.scenario import read_scenario as read_scenario
+    from gossipknn.simulation.sweep import sweep as sweep
     from gossipknn.transport.client import Client as Client
 
 # Each name is imported at its first use, so that `import gossipknn` loads neither numpy nor numba.

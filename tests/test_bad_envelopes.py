@@ -9,7 +9,7 @@ from gossipknn.core.host.host import Host
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Settings
 from gossipknn.core.wire import envelopes as wire
-from gossipknn.core.wire.messages import ASK, GOODBYE, REPLY, WANTS_LEADS, Envelope
+from gossipknn.core.wire.messages import ASK, GOODBYE, PING, REPLY, Envelope
 from gossipknn.data.generate import generate
 from gossipknn.errors import InputError
 from gossipknn.simulation.run import simulate
@@ -27,6 +27,7 @@ def forged(kind, profile, *, sender="eve", leads=(), fingerprint=SETTINGS.finger
     """One message to ann, with a profile."""
     messages = np.zeros(1, wire.WIRE_MESSAGE)
     messages["kind"], messages["flags"], messages["lead_count"] = kind, wire.ENCLOSED, len(leads)
+    messages["purpose"] = 1
     parcel = wire.Parcel(
         replace(Ratings.from_profiles({sender: profile}), **changes),
         np.array([7], np.uint32),
@@ -65,15 +66,15 @@ def test_mutated_envelopes_leave_a_host_whole(seed):
         (forged(ASK, {"a": 5, "b": 4}, columns=np.array([0, 9], np.int32)), "malformed"),
         (forged(REPLY, {}, leads=[("all/x", 0.5)]), "malformed"),
         (forged(REPLY, {}, leads=[("evil/x", np.nan)]), "malformed"),
-        (forged(9, {}), "malformed"),
+        (forged(99, {}), "malformed"),
         (forged(ASK, {"x" * 600: 1}), "too large"),
         (forged(ASK, dict.fromkeys(map(str, range(100_001)), 1)), "too large"),
         (
             forged(ASK, {}, fingerprint=Settings(metric="jaccard").fingerprint),
             "other settings",
         ),
-        (Envelope("evil", "host-0", b"\2abc"), "other version"),
-        (Envelope("evil", "host-0", b"\1" + zstandard.compress(bytes(10**8))), "too large"),
+        (Envelope("evil", "host-0", b"\1abc"), "other version"),
+        (Envelope("evil", "host-0", b"\2" + zstandard.compress(bytes(10**8))), "too large"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -94,7 +95,7 @@ def test_a_claimed_similarity_gains_no_place(host):
     [asked] = host.drain()
     parcel = wire.decode(asked.payload, SETTINGS.fingerprint, asked.recipient)
     assert "twin" in parcel.recipients
-    assert (parcel.messages["flags"] & WANTS_LEADS).any()
+    assert (parcel.messages["purpose"] != PING).any()
     host.receive([forged(REPLY, {"z": 5}, sender="twin")])
     assert neighbors_of_ann(host) == ["host-0/bob", "host-0/cat"]
 

@@ -172,7 +172,9 @@ def test_tables_stay_flat_under_churn_with_ever_new_names_and_items():
 
     # Twenty newcomers a round, so that the tables are swept several times in each half.
     rounds = endless_churn(
-        generate(40, ratings_per_user=8).ratings, Settings(k=5, co_rater_asks=0), share=0.5
+        generate(40, ratings_per_user=8).ratings,
+        Settings(k=5, co_rater_asks=0, sample_ratings=800),
+        share=0.5,
     )
     history = np.array([sizes(run.hosts[0]) for run in islice(rounds, 300)])
     assert (history[150:].max(axis=0) <= 1.25 * history[:150].max(axis=0)).all()

@@ -175,7 +175,7 @@ async def test_the_background_advises_but_is_never_sent(mosquitto, tmp_path):
         async with running_member("bob", url, tmp_path, COMMON, catalog=catalog) as bob:
             await eventually(lambda: held_by(bob, "ann/ann") and bob.is_resting)
             assert (list(bob.others()), await titles_for(bob)) == (["ann/ann"], [])
-            assert bob.driver.held_addresses() == {"ann/ann"}
+            assert set(bob.host.held_addresses(with_sample=True)) == {"ann/ann"}
             assert set(held_by(bob, "ann/ann")) == {"1", "2", "3"}
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from gossipknn.admin.census import all_of, demand, hosts_of, latecomers, shared_settings
 from gossipknn.core.addresses import address_of, host_in, name_in
-from gossipknn.core.ratings import offsets_of
 from gossipknn.core.measures.built_in import Metric
+from gossipknn.core.ratings import offsets_of
 from gossipknn.errors import InputError, NetworkError
 from gossipknn.graph.graph import Graph
 from gossipknn.transport import questions
@@ -92,7 +92,7 @@ class _Edges:
             start, stop = offsets[self._list_of[address] :][:2]
             kept = start + np.flatnonzero(targets[start:stop] >= 0)[:k]
             indices[row, : len(kept)], values[row, : len(kept)] = targets[kept], similarities[kept]
-        return Graph(sorted(ids.values()), indices, values, metric)
+        return Graph(sorted(ids.values()), indices, values, str(metric))
 
 
 def _ids_of(addresses: list[str]) -> dict[str, str]:

@@ -9,6 +9,7 @@ import typer
 from gossipknn.cli.destinations import check_outputs
 from gossipknn.cli.options import (
     DEFAULTS,
+    USUAL_METRIC,
     Changes,
     Columns,
     Json,
@@ -25,7 +26,7 @@ def build(
     source: Source,
     out: Annotated[Path, typer.Option(help="Where to save it: .csv, .parquet, .npz or .graphml.")],
     k: K = DEFAULTS.k,
-    metric: MetricOption = DEFAULTS.metric,
+    metric: MetricOption = USUAL_METRIC,
     columns: Columns = None,
     changes: Changes = None,
     json: Json = False,
@@ -46,7 +47,7 @@ def build(
     graph.save(out)
     if json:
         sizes = {"peers": len(graph), "edges": graph.edge_count, "k": graph.k}
-        print_json({**sizes, "metric": settings.metric, "seconds": seconds, "out": str(out)})
+        print_json({**sizes, "metric": graph.metric, "seconds": seconds, "out": str(out)})
     else:
         say(
             f"Found {graph.edge_count:,} edges among {len(graph):,} users in {seconds:.2f} s: {out}"

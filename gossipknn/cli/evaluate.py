@@ -56,7 +56,7 @@ Report = Annotated[Path | None, typer.Option(help="Save a page of plots, such as
 def evaluate_command(
     source: options.Source,
     ks: Ks = None,
-    metric: options.MetricOption = DEFAULTS.metric,
+    metric: options.MetricOption = options.USUAL_METRIC,
     way: WayOption = None,
     holdout: Holdout = None,
     test: Test = None,

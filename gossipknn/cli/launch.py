@@ -36,7 +36,7 @@ def launch(
     peers: Peers = None,
     processes: Processes = DEFAULT_PROCESSES,
     k: options.K = DEFAULTS.k,
-    metric: options.MetricOption = DEFAULTS.metric,
+    metric: options.MetricOption = options.USUAL_METRIC,
     protocol: Annotated[str, typer.Option(help="ask, greedy, or FILE.py:NAME.")] = "ask",
     serve: Serve = False,
     brokers: reaching.Brokers = None,

@@ -9,6 +9,7 @@ from gossipknn.core.settings import METRICS, Settings, loaded
 from gossipknn.errors import InputError
 
 DEFAULTS = Settings()
+USUAL_METRIC = str(DEFAULTS.metric)
 
 Source = Annotated[
     str,

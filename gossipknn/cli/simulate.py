@@ -1,7 +1,5 @@
 """`gossipknn simulate`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -13,7 +11,7 @@ from gossipknn.cli import options
 from gossipknn.cli.destinations import REPORT, RESULTS, Output, check_outputs
 from gossipknn.cli.options import DEFAULTS
 from gossipknn.cli.output import notice, print_json, print_table, say
-from gossipknn.cli.progress import OnRound, live_progress, print_summary, results_of
+from gossipknn.cli.progress import live_progress, print_summary, results_of
 from gossipknn.cli.reading import read
 from gossipknn.core.settings import Settings
 from gossipknn.disk import replacing
@@ -114,7 +112,7 @@ def simulate_command(
     check_outputs([out, Output(csv, RESULTS), Output(report, REPORT)], source, *files)
     dataset = read(source, columns, titles=False)
 
-    experiment = experiment_on(dataset, plans, _progress)
+    experiment = experiment_on(dataset, plans, live_progress)
     for caveat in experiment.caveats:
         if caveat not in dataset.notices:  # Those were shown as it was read.
             notice(caveat)
@@ -153,15 +151,6 @@ def _scenario(
         rounds = rounds or CHURN_ROUNDS + max((event.at for event in events), default=0)
         events.append(Event(Fault.CHURN, churn, rounds=rounds))
     return replace(scenario, rounds=rounds, events=events)
-
-
-@contextmanager
-def _progress(label: str) -> Iterator[OnRound]:
-    from gossipknn.core.host.warming import load_kernels
-
-    with live_progress(label) as show:
-        load_kernels()
-        yield show
 
 
 def _print(experiment: "Experiment", json: bool) -> None:

@@ -56,7 +56,8 @@ def interpreted(function: Function) -> Function:
         is_inlined = called.targetoptions.get("inline") == "always"
         return interpreted(called) if is_inlined else _as_kernel(called)
 
-    return cast(Function, _rebound(getattr(function, "py_func", function), callable_from_python))
+    plain: Any = getattr(function, "py_func", function)
+    return cast(Function, _rebound(plain, callable_from_python))
 
 
 def compile_handle(handle: type) -> None:
@@ -65,7 +66,7 @@ def compile_handle(handle: type) -> None:
     lower_builtin(handle, types.Any)(lambda _, __, ___, arguments: arguments[0])
     for name, member in vars(handle).items():
         if isinstance(member, property):
-            _GETTERS[name] = _in_a_tuple(inlined(member.fget))
+            _GETTERS[name] = _in_a_tuple(inlined(cast(Any, member.fget)))
         elif isinstance(member, FunctionType) and not name.startswith("_"):
             overload_method(_HandleType, name, strict=False, jit_options=SUBROUTINE)(
                 _always(member)
@@ -82,19 +83,21 @@ def shaped_like(model: Any, floats: Any) -> Any:
     raise NotImplementedError
 
 
-@overload(as_floats, inline="always")  # type: ignore[untyped-decorator]
-def _as_floats(value):  # type: ignore[no-untyped-def]
+def _as_floats(value: Any) -> Any:
     if isinstance(value, types.BaseTuple):
         return lambda value: _cast_to_floats(value)
     return lambda value: _cast_to_floats((value,))
 
 
-@overload(shaped_like, jit_options=SUBROUTINE)  # type: ignore[untyped-decorator]
-def _shaped_like(model, floats):  # type: ignore[no-untyped-def]
+def _shaped_like(model: Any, floats: Any) -> Any:
     if isinstance(model, types.BaseTuple):
         length = len(model)
         return lambda model, floats: to_fixed_tuple(floats, length)
     return lambda model, floats: floats[0]
+
+
+overload(as_floats, strict=False, inline="always")(_as_floats)
+overload(shaped_like, strict=False, jit_options=SUBROUTINE)(_shaped_like)
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -50,7 +50,8 @@ class Truth:
         _take_hits(self.rows, self._neighbors, others, np.zeros(count, np.int64), hits)
         others[self._tie_bars == np.inf] = NONE
         is_tied = self._scorer.against(self._shelf, self.rows, others) >= self._tie_bars[:, None]
-        return hits + np.count_nonzero(is_tied & (others != NONE), axis=1)
+        hits += np.count_nonzero(is_tied & (others != NONE), axis=1)
+        return hits
 
     def recall(self, indices: NDArray[np.int32]) -> float:
         """The share of all true neighbors that are held: 1 if there are none to find."""

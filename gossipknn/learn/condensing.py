@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing, check_random_state, indexable
 
 from gossipknn.compute.compiling import kernel
-from gossipknn.core.settings import Metric
+from gossipknn.core.measures.built_in import Metric
 from gossipknn.data.matrix import Matrix
 from gossipknn.graph.best import Found
 from gossipknn.graph.matrix import search

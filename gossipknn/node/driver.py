@@ -76,12 +76,6 @@ class Driver:
             if self.inbox or self.has_local_mail:
                 await self.work(lambda: None)
 
-    def held_addresses(self) -> set[str]:
-        """A job: the other hosts' peers that any peer here holds."""
-        views = filter(None, map(self.host.neighborhood, self.host.peers()))
-        held = {address for view in views for address in view.profiles.users}
-        return {address for address in held if not address.startswith(f"{self.host.name}/")}
-
     def drops(self) -> Counter[str]:
         """All packets that came to nothing, by reason."""
         return self.connection.dropped + self.dropped + self._refused

@@ -140,7 +140,7 @@ class Node:
         """Gossip until `stop`. After `rounds`, it only answers."""
         try:
             log.info("loading the kernels, which the first run ever must compile")
-            await self._work(warm_up)  # Before joining, or others would wait for that.
+            await self._work(partial(warm_up, self.host.settings))  # Or others would wait.
             async with self.driver.connection, asyncio.TaskGroup() as tasks:
                 gossiping = tasks.create_task(self._gossip(rounds))
                 erasing = tasks.create_task(self._erase_the_revoked())
@@ -200,7 +200,7 @@ class Node:
         self._rounds.wake()
 
     async def _known_addresses(self) -> set[str]:
-        return await self.driver.work(self.driver.held_addresses)
+        return set(await self.driver.work(partial(self.host.held_addresses, with_sample=True)))
 
     async def _erase_the_revoked(self) -> NoReturn:
         while True:

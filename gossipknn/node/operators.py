@@ -9,8 +9,8 @@ import numpy as np
 from gossipknn.compute.arrays import NONE
 from gossipknn.core.addresses import address_of
 from gossipknn.core.host.host import Host
-from gossipknn.core.ratings import Ratings, offsets_of
 from gossipknn.core.measures.built_in import Metric
+from gossipknn.core.ratings import Ratings, offsets_of
 from gossipknn.graph.exact import nearest
 from gossipknn.node.driver import Driver
 from gossipknn.transport import questions

@@ -111,14 +111,13 @@ class Rounds:
             self.is_resting = False
 
     async def _may_rest(self, heartbeats: Heartbeats) -> bool:
-        held = await self._driver.work(self._driver.held_addresses)
+        host = self._driver.host
+        held = await self._driver.work(partial(host.held_addresses, with_sample=False))
         hosts, present = set(map(host_in, held)), heartbeats.present()
         # A host that is there and has not been met may be across a split, which is slow to heal.
-        wanted = (
-            len(held) + len(self._driver.host.rows()) if present <= hosts else MOST_QUIET_ROUNDS
-        )
+        wanted = len(held) + len(host.rows()) if present <= hosts else MOST_QUIET_ROUNDS
         self._enough = max(self._enough, min(wanted, MOST_QUIET_ROUNDS))
-        return self._is_calm() and hosts <= present
+        return self._is_calm() and hosts <= present and not host.is_sampling
 
     def _is_calm(self) -> bool:
         return self._quiet >= self._enough and not self._has_reconnected()

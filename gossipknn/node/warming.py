@@ -16,8 +16,8 @@ _RETUNE_AT_GROWTH = 1.5  # Of the sample's ratings, either way.
 _TUNING_WAIT_S = 1.0  # For the choice that a sample of a new size needs. Then the old one serves.
 
 
-def warm_up() -> None:
-    load_kernels()
+def warm_up(settings: Settings | None = None) -> None:
+    load_kernels(settings)
     host = Host("a", Settings())
     host.put(Ratings.from_profiles({"peer": {"film": 1}}))
     if alone := host.neighborhood("peer"):

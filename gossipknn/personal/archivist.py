@@ -146,6 +146,7 @@ class Archivist:
         if shrunk:  # A film may have been made private, and is not to linger in memory.
             for address in shrunk:
                 node.library.forget(host_in(address))
+            await node.driver.work(node.host.tidy)
 
     def _held_and_lately_heard(self) -> tuple[Neighborhood, set[str]]:
         held = self._node.host.neighborhood(self._peer)

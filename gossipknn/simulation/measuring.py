@@ -87,7 +87,7 @@ class Snapshot(NamedTuple):
         order = np.argsort(self.neighbors < 0, axis=1, kind="stable")[:, : len(ratings.users) - 1]
         neighbors = np.take_along_axis(self.neighbors, order, axis=1).clip(NONE)
         similarities = np.take_along_axis(self.similarities, order, axis=1) * (neighbors != NONE)
-        return Graph(ratings.users, neighbors, similarities, settings.metric)
+        return Graph(ratings.users, neighbors, similarities, str(settings.metric))
 
 
 def snapshot_of(

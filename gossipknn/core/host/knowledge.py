@@ -55,7 +55,7 @@ class Knowledge:
             return bool(self._rows_of([name])[0] != NONE)
 
     def versions(self, names: Sequence[str]) -> dict[str, int]:
-        """For each of these peers that is here, a number that changes with all it has rated or seen."""
+        """For each of these peers that is here, a number for all that it has rated or seen."""
         with self._reading:
             rows = self._rows_of(names).tolist()
             versions = self.swarm.tables.me["version"]
@@ -156,7 +156,7 @@ class Knowledge:
     def asks_answered(self) -> NDArray[np.int64]:
         """So far, by each peer that is not paused."""
         me = self.swarm.me[self.rows()]
-        return me["answered"][~me["is_paused"]]
+        return np.compress(~me["is_paused"], me["answered"])
 
     def _addresses(self, names: Sequence[str]) -> list[str]:
         return [address_of(self.name, name) for name in names]
@@ -167,7 +167,7 @@ class Knowledge:
 
     def _present_rows(self, names: Sequence[str]) -> Ids:
         rows = self._rows_of(names)
-        return rows[rows != NONE]
+        return np.compress(rows != NONE, rows)
 
     def _count_listed(self, held: Records) -> int:
         return int(np.count_nonzero(held["similarity"][: self.settings.k] > 0))

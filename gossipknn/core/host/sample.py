@@ -60,7 +60,7 @@ class Sampler:
     def __init__(
         self, settings: Settings, directory: Directory, store: ProfileStore, swarm: Swarm, seed: str
     ) -> None:
-        self.edition = Edition(*np.zeros((2, 0), np.int32), 0)
+        self.edition = Edition(np.zeros(0, np.int32), np.zeros(0, np.int32), 0)
         self.totals = Counter(
             dict.fromkeys(["sample_profiles", "sample_ratings", "sample_bytes"], 0)
         )

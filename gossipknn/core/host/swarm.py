@@ -105,7 +105,8 @@ class Swarm:
         self._item_keys = grown(self._item_keys, len(store.item_names.names))
         self._item_keys[item_ids] = keys_of(items)
 
-        given = np.rec.fromarrays([profiles, shown_profiles, versions], names=_GIVEN)
+        given = np.empty(len(ids), [(name, ME[name]) for name in _GIVEN])
+        given["profile"], given["shown"], given["version"] = profiles, shown_profiles, versions
         is_new, me, before = row_of[ids] == NONE, self.tables.me, {}
         for at in np.flatnonzero(~is_new).tolist():
             row = int(row_of[ids[at]])
@@ -267,12 +268,12 @@ def _blank_memory(protocol: Protocol) -> Records:
     memory = protocol.memory() if protocol.is_built_in else None
     if not (memory and fields(memory)):
         return np.zeros(1, _NO_MEMORY)
-    return np.array([astuple(memory)], _record_like(type(memory)))
+    return np.array([astuple(memory)], _record_like(protocol))
 
 
 @cache
-def _record_like(kind: Any) -> np.dtype[Any]:
-    return record_of(**{field.name: type(field.default) for field in fields(kind)})
+def _record_like(protocol: Protocol) -> np.dtype[Any]:
+    return record_of(**{field.name: type(field.default) for field in fields(protocol.memory())})
 
 
 _NO_MEMORY = record_of(nothing=np.bool_)

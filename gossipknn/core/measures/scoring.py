@@ -86,7 +86,8 @@ class Scorer:
 
     def __init__(self, metric: Metric, item_names: Sequence[str]) -> None:
         self.measure, self._item_names = measure_of(metric), item_names
-        self.compiled = bundle_of(self.measure) if isinstance(self.measure, Measure) else None
+        # A `Bundle`, or None for a plain function.
+        self.compiled: Any = bundle_of(self.measure) if isinstance(self.measure, Measure) else None
 
     @property
     def multiplies(self) -> bool:

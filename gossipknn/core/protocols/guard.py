@@ -44,7 +44,8 @@ class Guard:
         self._call(self.protocol.meet, peer, _copy_of(introduction)._replace(sender=None))  # type: ignore[arg-type]
 
     def _call(self, hook: Any, peer: Peer, *message: Message, can_enclose: bool = False) -> None:
-        step = _Step(self, peer, GuardedPeer(), *peer._own.desk.outbox.used.item(), can_enclose)
+        messages, leads = peer._own.desk.outbox.used.item()
+        step = _Step(self, peer, GuardedPeer(), messages, leads, can_enclose)
         token = _in_hand.set(step)
         try:
             with self.protocol.blamed():

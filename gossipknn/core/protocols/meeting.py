@@ -206,8 +206,8 @@ def _remember(point: Record, peer_id: int) -> None:
     for at in range(point.filled):
         if point.recent[at] == peer_id:
             return
-    # The last places are seldom replaced, so those remembered span many ages. Keeping only the latest
-    # visitors would chain a stream of newcomers into a line.
+    # The last places are seldom replaced, so those remembered span many ages. Keeping only the
+    # latest visitors would chain a stream of newcomers into a line.
     slot = point.filled if point.filled < REMEMBERED else draw(point, 1 + draw(point, REMEMBERED))
     point.recent[slot] = peer_id
     point.filled = min(point.filled + 1, REMEMBERED)

@@ -192,7 +192,7 @@ def _opened(letter: Record, leads: Any, similarity: float) -> Message:
         letter.sender,
         letter.purpose,
         similarity,
-        letter.flags & UNRELATED != 0,
+        letter["flags"] & UNRELATED != 0,  # To Python, `flags` is an attribute of any record.
         np.float64(letter.bar),
         leads[letter.leads_at :][: letter.lead_count],
     )
