@@ -50,6 +50,10 @@ def table_of(users, broker):
     return running_table("shop", broker, Ratings.from_profiles(profiles))
 
 
+def sampled_by(node):
+    return sample.users if (sample := node.host.sample()) else []
+
+
 async def test_eight_who_are_each_online_alone_meet_through_a_restart(tmp_path):
     names, port = [f"m{number}" for number in range(8)], free_port()
     club = new_network(tmp_path / "club", names, [port])
@@ -84,10 +88,12 @@ async def test_every_node_erases_one_who_is_revoked(mosquitto, tmp_path):
             a_turn("ann", access["ann"], tmp_path, COMMON) as ann,
         ):
             await eventually(lambda: "bob/bob" in shop.host.neighborhood("kim").profiles.users)
+            await eventually(lambda: "bob/bob" in sampled_by(shop))
             await asyncio.to_thread(revoke, club, "bob")
             await eventually(lambda: b"bob/bob" not in saved_by(ann))
             assert "jaws:1975" not in ann.own_catalog()
             await eventually(lambda: "bob/bob" not in shop.host.neighborhood("kim").profiles.users)
+            await eventually(lambda: "bob/bob" not in sampled_by(shop))
             assert shop.status().counts["dropped"] == 0  # So it was no timeout.
         await eventually(lambda: bob.collection.state.membership.is_revoked)
         assert (bob.is_revoked, bob.others()) == (True, {})

@@ -12,6 +12,7 @@ from conftest import eventually, running_node
 from gossipknn.broker.server import free_port
 from gossipknn.core import limits
 from gossipknn.core.ratings import Ratings
+from gossipknn.core.wire.envelopes import VERSION
 from gossipknn.data.catalog import Film
 from gossipknn.data.generate import generate
 from gossipknn.errors import InputError, NetworkError, UnknownPeer
@@ -110,12 +111,19 @@ async def test_rounds_stretch_for_a_busy_host_but_not_for_a_dead_one(pair):
 async def test_bad_packets_and_a_flood_are_dropped_while_others_are_answered(pair, mosquitto):
     a = pair[0]
     nested = b'{"ask":"status","x":' + b"[" * 100_000
-    bad = [b"", b"\1junk", b"{", nested, b'{"ask":"recommend","peer":5}', b"{" + bytes(10**6)]
+    bad = [
+        b"",
+        bytes([VERSION]) + b"junk",
+        b"{",
+        nested,
+        b'{"ask":"recommend","peer":5}',
+        b"{" + bytes(10**6),
+    ]
     async with aiomqtt.Client("127.0.0.1", mosquitto.port) as vandal:
         for payload in bad:
             await vandal.publish("gossipknn/main/a/vandal", payload)
         await eventually(lambda: sum(a.status().dropped.values()) == len(bad))
-        heavy = b"\1" + zstandard.compress(bytes(limits.MAX_UNPACKED_BYTES))
+        heavy = bytes([VERSION]) + zstandard.compress(bytes(limits.MAX_UNPACKED_BYTES))
         for _ in range(1_000):
             await vandal.publish("gossipknn/main/a/vandal", heavy)
         await eventually(lambda: "too fast" in a.status().dropped)

@@ -2,7 +2,6 @@
 
 import asyncio
 import subprocess
-from dataclasses import replace
 
 import pytest
 from club import (
@@ -75,11 +74,13 @@ async def test_a_new_export_and_a_new_mark_reach_the_neighbors(mosquitto, tmp_pa
         await eventually(lambda: (held_by(ann, "bob/bob") or {}).get("jaws:1975"))
         await eventually(lambda: b"jaws (1975)" in saved_by(ann))
         assert await titles_for(ann) == ["Jaws (1975)", "Fargo (1996)"]
+        await eventually(lambda: (sample := ann.host.sample()) and "jaws:1975" in sample.items)
 
         bob.collection.keep_private(["Jaws"])
         await bob.share()
         await eventually(lambda: b"jaws" not in saved_by(ann))
         await eventually(lambda: "jaws:1975" not in ann.own_catalog())
+        await eventually(lambda: "jaws:1975" not in ann.host.store.item_names.names)
         assert await titles_for(ann) == ["Fargo (1996)"]
         assert bob.export.path.read_bytes() == written
 
@@ -211,8 +212,7 @@ async def test_the_sample_advises_without_its_copies_of_the_archived(mosquitto, 
         running_member("ann", mosquitto.url, tmp_path, COMMON) as ann,
     ):
         await eventually(lambda: ann.is_online and ann.archive.entries)
-        held_of = ann.host.neighborhood
-        ann.host.neighborhood = lambda peer: replace(held_of(peer), sample=sample)
+        ann.host.sample = lambda: sample
         passed_on = (await ann.own_view()).sample
         assert (passed_on.users, passed_on.profile(0)) == (["shop/kim"], kims)
         assert (await ann.own_view()).sample is passed_on

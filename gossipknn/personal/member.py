@@ -156,8 +156,7 @@ class Member(Node):
 
     def _sample(self) -> Ratings | None:
         """Without the archived, whose profiles in it may be older. A small club leaves nobody."""
-        live = self.host.neighborhood(self.name) if self.is_online else None
-        if not (live and (sample := live.sample)):
+        if not (self.is_online and (sample := self.host.sample())):
             return None
         known = {self._address, *self.archive.entries}
         rows = tuple(row for row, user in enumerate(sample.users) if user not in known)
