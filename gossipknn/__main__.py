@@ -1,9 +1,7 @@
 """Where the `gossipknn` command starts. It imports little, to be ready for Ctrl-C at once."""
 
-import _thread
 import signal
 import sys
-import threading
 
 INTERRUPTED = 130  # The status that shells give a command ended by Ctrl-C.
 
@@ -34,8 +32,14 @@ def main() -> None:
 
 
 def _interrupt_again(swallowed: "sys.UnraisableHookArgs") -> None:
+    """At the next call of any function: raised here, it would be swallowed too."""
+
+    def at_next_call(_frame: object, event: str, _argument: object) -> None:
+        if event == "call":
+            raise KeyboardInterrupt  # Which also takes this function off.
+
     if swallowed.exc_type is KeyboardInterrupt:
-        threading.Timer(0.01, _thread.interrupt_main).start()
+        sys.setprofile(at_next_call)
 
 
 if __name__ == "__main__":
