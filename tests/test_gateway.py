@@ -3,6 +3,7 @@
 import asyncio
 import json
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from importlib.resources import files
 
 import aiohttp
@@ -200,6 +201,9 @@ async def test_the_cache_never_answers_for_a_changed_moved_or_erased_user(networ
     left.host.neighborhood = lambda peer: asked.append(peer) or advisers(peer)
     assert await films_of(get, "ann") == await films_of(get, "ann") == {"c", "d"}
     assert asked == ["ann"]
+
+    await left.put(replace(LEFT, seen={"ann": ["d"]}))
+    assert await films_of(get, "ann") == {"c"}
 
     changed = Ratings.from_profiles({"ann": {"a": 5, "b": 4, "c": 5}})
     await left.put(changed)
