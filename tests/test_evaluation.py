@@ -19,7 +19,7 @@ from gossipknn.evaluation import evaluate as evaluating
 from gossipknn.evaluation.central import Central
 from gossipknn.evaluation.evaluate import evaluate
 from gossipknn.evaluation.exam import Answer, Exam
-from gossipknn.evaluation.gossip import peers_of
+from gossipknn.evaluation.gossip import gossiping, peers_of
 from gossipknn.evaluation.report import write_report
 from gossipknn.evaluation.splits import split_as_given, split_at_random, split_by_time
 from gossipknn.recommend.offline import neighborhood_in
@@ -61,9 +61,7 @@ def evaluation(split):
 
 def with_no_sample(split, ks):
     """Or everybody would be in view, and k would make no difference."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("gossipknn.recommend.crowd.SAMPLE_RATINGS", 0)
-        return evaluate(split, Settings(), ks, users=60)
+    return evaluate(split, Settings(sample_ratings=0), ks, users=60)
 
 
 def test_a_random_split_loses_and_repeats_nothing(ratings, split):
@@ -198,9 +196,12 @@ def test_ease_matches_its_textbook_form(users, items):
 def test_what_is_marked_is_what_a_peer_would_recommend(split):
     train, settings = split.train, Settings(k=10)
     run = simulate(train, settings, seed=4, measure=False)
-    method = peers_of(run, train)
+    list(gossiping(run))
+    method, held = peers_of(run, train), run.neighborhood(train.users[0])
+    assert {*held.sample.users} <= {*train.users}
+    assert held.sample is run.neighborhood(train.users[1]).sample
     for row in range(5):
-        films = recommend(replace(run.neighborhood(train.users[row]), sample=train), {}, 10)
+        films = recommend(run.neighborhood(train.users[row]), {}, 10)
         columns = [train.items.index(film.item) for film in films]
         answer = method(row, np.array(columns))
         assert answer.best.tolist() == columns

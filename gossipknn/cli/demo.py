@@ -1,7 +1,7 @@
 """`gossipknn demo`."""
 
 from dataclasses import asdict
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -12,7 +12,11 @@ from gossipknn.cli.progress import live_progress, print_summary, results_of
 from gossipknn.cli.queries import print_films
 from gossipknn.cli.reading import read
 
+if TYPE_CHECKING:
+    from gossipknn.node.launching.launch import Launch
+
 FAVORITES_SHOWN = 4
+MOST_ROUNDS_TO_SAMPLE = 10
 
 
 def demo(
@@ -46,14 +50,16 @@ def demo(
                 dataset, settings, processes=DEFAULT_PROCESSES, seed=seed
             ) as launched:
                 await launched.settle(show)
+                rounds = [*launched.rounds]
+                await _gather_samples(launched)
                 async with Client(launched.access) as client:
                     films = await client.recommend(peer)
         sampled = launched.referee.sampled
         if json:
             answer = {"peer": peer, "recommendations": [asdict(film) for film in films]}
-            print_json(results_of(launched.rounds, peers, sampled=sampled) | answer)
+            print_json(results_of(rounds, peers, sampled=sampled) | answer)
             return
-        print_summary(launched.rounds, sampled=sampled)
+        print_summary(rounds, sampled=sampled)
         favorites = sorted(profile, key=lambda item: -profile[item])[:FAVORITES_SHOWN]
         titles = " / ".join(dataset.catalog[item].title for item in favorites)
         say(f"\nPeer {peer} has rated {len(profile)} films, and likes {titles}.")
@@ -62,3 +68,12 @@ def demo(
 
     if run(until_interrupted(work())):
         raise typer.Exit(INTERRUPTED)
+
+
+async def _gather_samples(launched: "Launch") -> None:
+    """Hosts fill their samples once they have settled, and are done when no more profiles come."""
+    for _ in range(MOST_ROUNDS_TO_SAMPLE):
+        before = launched.fleet.totals["sample_profiles"]
+        await launched.step()
+        if 0 < launched.fleet.totals["sample_profiles"] <= 1.01 * before:
+            return

@@ -112,7 +112,7 @@ def evaluate(
     """
     plans = [replace(settings, k=k) for k in sorted(set(ks))] or [settings]
     test, validation = Exam(split, users, seed), Exam(split.validation(seed), users, seed)
-    notes = ["the sample is drawn from the training ratings, and not gathered by messages"]
+    notes: list[str] = []
 
     def sit(exam: Exam, plan: Settings, every: int | None) -> tuple[Run, list[Stage]]:
         on_step(f"gossiping with k = {plan.k}{' for validation' if exam is validation else ''}")

@@ -1,34 +1,33 @@
 """Our recommender as a method to examine: gossip, and then ask each user's own peer."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 
 import numpy as np
 
 from gossipknn.core.ratings import Ratings
 from gossipknn.evaluation.exam import LIST_LENGTH, Answer, Asked, Method
 from gossipknn.recommend.advice import Advice
-from gossipknn.recommend.crowd import draw_sample
 from gossipknn.recommend.panel import Panel
 from gossipknn.simulation.measuring import is_over
 from gossipknn.simulation.run import Run
 
 
 def gossiping(run: Run) -> Iterator[int]:
-    """Takes a run to its end, and gives the number of each round when it is over."""
+    """Takes a run to its end, giving the number of each round, and then on to full samples."""
     while not is_over(run.rounds, run.scenario):
         yield run.step().round
+    if not run.scenario.rounds:
+        run.fill_samples()
 
 
 def peers_of(run: Run, train: Ratings, variety: bool = False) -> Method:
     """The peers of a run on these ratings, as they are whenever they are asked."""
     column_of = {item: column for column, item in enumerate(train.items)}
-    sample = draw_sample(train, run.settings, run.seed)
 
     def answer(row: int, asked: Asked) -> Answer | None:
         if not run.population.alive[row]:
             return None
-        held = replace(run.neighborhood(train.users[row]), sample=sample)
+        held = run.neighborhood(train.users[row])
         advice = Advice(Panel(held), variety=variety)
         return answer_from(advice, asked, train, column_of)
 

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
+import numpy as np
+
 from gossipknn.core.addresses import host_in, name_in
 from gossipknn.core.neighborhood import Neighborhood
 from gossipknn.errors import UnknownPeer
@@ -12,7 +14,6 @@ from gossipknn.node.titles import Library
 from gossipknn.node.warming import Tuner
 from gossipknn.recommend import asking
 from gossipknn.recommend.answers import Recommendation
-from gossipknn.recommend.offline import audience_in
 from gossipknn.transport import questions
 from gossipknn.transport.paging import first_page
 from gossipknn.transport.questions import FilmPage, Neighbor
@@ -45,9 +46,10 @@ def serve_queries(
         return await asyncio.to_thread(asking.predict_film, *given)
 
     async def audience() -> asking.Audience:
-        found = audience_in(await driver.work(host.own_ratings), host.settings)
-        await tuner.prepare(found.sample)
-        return found
+        if sample := await asyncio.to_thread(host.sample):
+            await library.fetch_for(Neighborhood(sample, np.zeros(0, np.float32), 0))
+            await tuner.prepare(sample)
+        return asking.Audience(sample, host.raters_of)
 
     async def visitor(question: questions.Visitor, sender: str) -> Films:
         given = await audience(), library.catalog, question.liked, question.disliked, question

@@ -7,13 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from gossipknn.core.limits import MAX_SAMPLE_PROFILES
 from gossipknn.core.ratings import Ratings, offsets_of
 from gossipknn.core.settings import Settings
 from gossipknn.recommend.blend import Caution, Matrix
 from gossipknn.recommend.scale import Floats, Scales, usual_scale
 from gossipknn.recommend.tuning import choose_caution, loved_shares
-
-SAMPLE_RATINGS, MAX_SAMPLE_PROFILES = 150_000, 10_000
 
 
 class Crowd:
@@ -50,13 +49,13 @@ def crowd_of(sample: Ratings) -> Crowd:
 
 def draw_sample(ratings: Ratings, settings: Settings, seed: int = 0) -> Ratings:
     """What a host would gather from a network of these people. Asked again, it is the same one."""
-    drawn, key = _samples.setdefault(ratings, {}), (SAMPLE_RATINGS, seed)
+    drawn, key = _samples.setdefault(ratings, {}), (settings.sample_ratings, seed)
     if key not in drawn:
         lengths = ratings.lengths
         rows = np.random.default_rng(seed).permutation(np.flatnonzero(lengths))[
             :MAX_SAMPLE_PROFILES
         ]
-        count = np.searchsorted(offsets_of(lengths[rows]), SAMPLE_RATINGS)
+        count = np.searchsorted(offsets_of(lengths[rows]), settings.sample_ratings)
         drawn[key] = ratings.take(np.sort(rows[:count]))
     return drawn[key]
 

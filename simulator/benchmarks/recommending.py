@@ -24,7 +24,7 @@ from gossipknn.evaluation.splits import USUAL_SHARE, split_at_random, split_by_t
 from gossipknn.recommend.club import as_club
 from gossipknn.recommend.offline import neighborhood_in
 from gossipknn.recommend.recommender import recommend
-from gossipknn.simulation.run import Run
+from gossipknn.simulation.run import Run, simulate
 from simulator.benchmarks.running import print_row
 
 SETS = ("ml-100k", "ml-1m", "ml-latest-small", "movietweetings-100k", "amazon-book", "by-time")
@@ -32,6 +32,7 @@ METHODS = ("gossip", "central", "ease", "als", "userknn", "popular")
 SMALL = "ml-latest-small"
 WELL_KNOWN, TRIPLES = 20, 8  # For each genre: its most rated films, and newcomers who like three.
 CLUB_SIZE = 8
+LONE_USERS = 200  # Each one's host chooses its own constants.
 Profiles = dict[str, dict[str, float]]
 
 
@@ -125,6 +126,18 @@ def meddling(datasets: Path) -> None:
         print_row(f"{for_bait:g} and {for_own:g}", f"{won:.2f} of 10", f"{kept:.1f} of 10")
 
 
+def lone(datasets: Path) -> None:
+    header("On ml-100k", "nDCG@10", "Rounds to settle", "To fill the sample", "Its bytes a host")
+    exam = Exam(split_at_random(load(datasets / "ml-100k").ratings, USUAL_SHARE, 0), LONE_USERS, 0)
+    for label, hosts in ("One host", 1), ("One peer a host", len(exam.train.users)):
+        run = simulate(exam.train, hosts=hosts, measure=False)
+        settled = len(run.rounds)
+        run.fill_samples()
+        more, sent = len(run.rounds) - settled, run.population.totals()["sample_bytes"] / hosts
+        ndcg = exam.ndcg_of(peers_of(run, exam.train))
+        print_row(label, f"{ndcg:.3f}", settled, f"{more} more", f"{sent / 1e3:,.0f} kB")
+
+
 def speed(datasets: Path) -> None:
     header("On ml-1m", "CPU", "Elapsed")
     dataset = load(datasets / "ml-1m")
@@ -165,7 +178,7 @@ def top_tens(people: Mapping[str, Mapping[str, float]], users: Sequence[str]) ->
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (speed, taste, clubs, meddling)}
+    parts = {part.__name__: part for part in (speed, lone, taste, clubs, meddling)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("datasets", type=Path)
     parser.add_argument("part", nargs="?", choices=["accuracy", *parts], default="speed")
