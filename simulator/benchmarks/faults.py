@@ -25,6 +25,8 @@ from gossipknn.simulation.scenario import Event, Fault, Scenario
 from simulator.benchmarks.running import in_a_new_process, print_row
 
 SETTINGS = Settings(k=30)
+# With a host for each peer, every one would fetch nearly the whole table as its sample.
+UNSAMPLED = replace(SETTINGS, sample_ratings=0)
 HOSTS = 20  # So that a crash of 95% leaves one.
 NEVER = float("inf")
 
@@ -52,11 +54,13 @@ def measures(ratings: Ratings) -> Figures:
 
 def failure(ratings: Ratings) -> Figures:
     for share in (0.5, 0.8, 0.95):
-        yield from _recovery(ratings, HOSTS, share, f"{share:.0%} of {HOSTS} hosts crash")
+        run = simulate(ratings, SETTINGS, hosts=HOSTS)
+        yield from _recovery(run, share, f"{share:.0%} of {HOSTS} hosts crash")
 
 
 def isolation(ratings: Ratings) -> Figures:
-    yield from _recovery(ratings, len(ratings.users), 0.95, "a host each, and 95% crash")
+    run = simulate(ratings, UNSAMPLED, hosts=len(ratings.users))
+    yield from _recovery(run, 0.95, "a host each, no samples, and 95% crash")
 
 
 def outage(ratings: Ratings) -> Figures:
@@ -104,11 +108,11 @@ def conduct(ratings: Ratings) -> Figures:
 
 
 def traffic(ratings: Ratings) -> Figures:
-    run = simulate(ratings, SETTINGS, hosts=len(ratings.users))
+    run = simulate(ratings, UNSAMPLED, hosts=len(ratings.users))
     good, settled = first_lasting(run.rounds, 0.95), run.rounds[-1]
     later = [run.step() for _ in range(16)]
-    yield "a host each: bytes to 0.95", good.bytes if good else NEVER
-    yield "a host each: bytes a round when settled", (later[-1].bytes - settled.bytes) / len(later)
+    yield "a host each, no samples: bytes to 0.95", good.bytes if good else NEVER
+    yield "bytes a round when settled", (later[-1].bytes - settled.bytes) / len(later)
 
 
 def memory(ratings: Ratings, rounds: int = 2_000) -> Figures:
@@ -143,8 +147,8 @@ def _megabytes_under_churn(ratings: Ratings, rounds: int) -> list[float]:
     return [process.memory_info().rss / 1e6 for _ in each_round]
 
 
-def _recovery(ratings: Ratings, hosts: int, share: float, what: str) -> Figures:
-    after = _after(simulate(ratings, SETTINGS, hosts=hosts), Event(Fault.CRASH, share), 40)
+def _recovery(run: Run, share: float, what: str) -> Figures:
+    after = _after(run, Event(Fault.CRASH, share), 40)
     haunted = [number for number, each in enumerate(after, 1) if each.dead_neighbors]
     yield f"{what}: rounds to 0.95", _rounds_to(after, 0.95)
     clean_from = NEVER if after[-1].dead_neighbors else max(haunted, default=0) + 1
