@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -10,6 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -17,6 +19,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # cost an atomic operation for every array in every call, and much of the time to compile.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 SUBROUTINE = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True}
+
+_compiling = event.TimingListener()
+event.register("numba:compiler_lock", _compiling)
 
 
 def kernel(function: Function) -> Function:
@@ -45,6 +50,11 @@ def subroutine(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """A subroutine that numba itself pastes in, for a result that it cannot return."""
     return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
+
+
+def working_clock() -> float:
+    """In seconds. It stands still while a kernel is compiled or loaded."""
+    return time.perf_counter() - (float(_compiling.duration) if _compiling.done else 0)
 
 
 def _widened(kind: Any) -> Any:

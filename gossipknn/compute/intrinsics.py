@@ -10,6 +10,7 @@ from numba.extending import intrinsic
 LANES = 16
 
 _LINE_BYTES = 64
+_FUSED = ("contract",)  # A product of two 32-bit floats is exact in 64 bits, so this changes none.
 _SUMS = ir.VectorType(ir.DoubleType(), LANES)
 _ROW = ir.VectorType(ir.FloatType(), LANES)
 
@@ -46,7 +47,8 @@ def _sum_products(_: Any, items: Any, weights: Any, row_of_item: Any, table: Any
                 _SUMS(None), builder.fpext(weight, _SUMS.element), ir.IntType(32)(0)
             )
             ours = builder.shuffle_vector(ours, ours, first_lane)
-            builder.store(builder.fadd(builder.load(total), builder.fmul(ours, theirs)), total)
+            product = builder.fmul(ours, theirs, flags=_FUSED)
+            builder.store(builder.fadd(builder.load(total), product, flags=_FUSED), total)
         builder.store(builder.load(total), builder.bitcast(sums.data, _SUMS.as_pointer()), align=8)
 
     return types.void(items, weights, row_of_item, table, sums), generate

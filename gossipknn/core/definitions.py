@@ -5,7 +5,7 @@ import inspect
 import re
 import sys
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from functools import cached_property
@@ -30,9 +30,13 @@ class Definition:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Of its functions' source, and of the functions and values that those use."""
-        parts = [getattr(self, one.name) for one in fields(self) if one.init and one.name != "name"]
-        return hashlib.sha256(_described(parts, set()).encode()).hexdigest()
+        """Of its functions' source, and of all that those use. It is the same on any machine."""
+        return self._digest(_source_of)
+
+    @cached_property
+    def exact_key(self) -> str:
+        """The same, of their bytecode, which tells apart even two lambdas on one line."""
+        return self._digest(_bytecode_of)
 
     def __str__(self) -> str:
         name = re.sub(r"\W", "_", self.name)[:64] or type(self).__name__.lower()
@@ -42,10 +46,18 @@ class Definition:
         return f"<{type(self).__name__} {self}>"
 
     def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and str(other) == str(self)
+        return type(other) is type(self) and other._identity == self._identity
 
     def __hash__(self) -> int:
-        return hash(str(self))
+        return hash(self._identity)
+
+    @property
+    def _identity(self) -> tuple[str, str]:
+        return str(self), "" if self.is_built_in else self.exact_key
+
+    def _digest(self, text_of: Callable[[Any], str]) -> str:
+        parts = [getattr(self, one.name) for one in fields(self) if one.init and one.name != "name"]
+        return hashlib.sha256(_described(parts, text_of, set()).encode()).hexdigest()
 
     def set(self, **values: object) -> None:
         """Only for whoever makes it: to all others it is frozen."""
@@ -59,7 +71,7 @@ class Definition:
             yield
         except Exception as error:
             if type(error).__name__ == "BdbQuit":  # Someone has left the debugger.
-                raise
+                raise KeyboardInterrupt from None
             raise _blame(error, self.name) from error
 
 
@@ -125,26 +137,27 @@ def _blame(error: Exception, what: str) -> InputError:
     return InputError(f"{what}: {cause}")
 
 
-def _described(value: Any, seen: set[int]) -> str:
-    """Text that is the same for the same code, in any process and version of Python."""
+def _described(value: Any, text_of: Callable[[Any], str], seen: set[int]) -> str:
+    def described(part: Any) -> str:
+        return _described(part, text_of, seen)
+
     if isinstance(value, FunctionType | type):
         if id(value) in seen:
             return value.__name__
         seen.add(id(value))
-        return _source_of(value) + _described(_used_by(value), seen)
+        return text_of(value) + described(_used_by(value))
     if isinstance(value, Mapping):
-        return _described(list(value.items()), seen)
+        return described(list(value.items()))
     if isinstance(value, list | tuple):
-        return f"[{','.join(_described(each, seen) for each in value)}]"
+        return f"[{','.join(map(described, value))}]"
     if isinstance(value, set | frozenset):
-        return str(sorted(_described(each, seen) for each in value))
+        return str(sorted(map(described, value)))
     if hasattr(value, "tolist"):
-        return _described(value.tolist(), seen) if value.ndim else repr(value.item())
+        return described(value.tolist()) if value.ndim else repr(value.item())
     if isinstance(value, str | bytes | int | float | None):
         return repr(value)
-    wrapped = getattr(value, "__wrapped__", None) or getattr(value, "func", None)
-    if wrapped:  # As by numba, or by functools.
-        return _described([wrapped, getattr(value, "args", 0), getattr(value, "keywords", 0)], seen)
+    if wrapped := getattr(value, "__wrapped__", None) or getattr(value, "func", None):
+        return described([wrapped, getattr(value, "args", 0), getattr(value, "keywords", 0)])
     return str(getattr(value, "__name__", type(value).__name__))
 
 
@@ -152,10 +165,13 @@ def _source_of(value: FunctionType | type) -> str:
     try:
         return inspect.getsource(value)
     except (OSError, TypeError):  # Typed at a prompt.
-        return _bytecode_of(value.__code__) if isinstance(value, FunctionType) else value.__name__
+        return _bytecode_of(value)
 
 
-def _bytecode_of(code: CodeType) -> str:
+def _bytecode_of(value: FunctionType | CodeType | type) -> str:
+    if isinstance(value, type):
+        return value.__name__
+    code = value if isinstance(value, CodeType) else value.__code__
     constants = [_bytecode_of(c) if isinstance(c, CodeType) else c for c in code.co_consts]
     return repr((code.co_code, code.co_names, constants))
 

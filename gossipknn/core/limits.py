@@ -1,4 +1,4 @@
-"""What a host accepts. Each limit is well above real use, and docs/protocol.md states them."""
+"""What a host accepts. Each limit is well above real use, and docs/wire.md states them."""
 
 MAX_K = 1_000
 MAX_NAME_LENGTH = 512  # Characters in the id of a user or an item.

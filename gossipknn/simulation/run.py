@@ -1,7 +1,6 @@
 """Gossip in memory, in simulated time. The same data and seed give the same run."""
 
 import os
-import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
+from gossipknn.compute.compiling import working_clock
 from gossipknn.core.addresses import name_in
 from gossipknn.core.host.host import SETTLED_SHARE, Host
 from gossipknn.core.neighborhood import Neighborhood
@@ -241,9 +241,9 @@ class Run:
 
     @contextmanager
     def _timed(self) -> Iterator[None]:
-        started = time.perf_counter()
+        started = working_clock()
         yield
-        self.seconds += time.perf_counter() - started
+        self.seconds += working_clock() - started
 
 
 def dataset_from(ratings: Any, columns: str | None = None) -> Dataset:

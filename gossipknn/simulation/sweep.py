@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gossipknn.core.host.warming import load_kernels
 from gossipknn.core.settings import Settings
 from gossipknn.data.dataset import Dataset
 from gossipknn.errors import InputError
@@ -104,7 +103,6 @@ def experiment_on(
 ) -> Experiment:
     def run(number: int) -> Run:
         with progress(f"run {number + 1} of {len(plans)}" if len(plans) > 1 else "") as show:
-            load_kernels(plans[number].settings)  # Or the first round's time would hold it.
             return simulate(dataset, **plans[number]._asdict(), on_round=show)
 
     experiment = Experiment(run(0))

@@ -107,8 +107,9 @@ class Sampler:
         for peer, start, count in replies[["sender", "leads_at", "lead_count"]].tolist():
             has_profile = self._directory.entries["profile"][peer] != NONE
             if self._polled.pop(peer, None) is not None and has_profile:
-                if self._members.pop(peer, True):
+                if peer not in self._members:
                     self._idle_rounds = 0
+                self._members.pop(peer, None)  # To come last.
                 self._members[peer] = None
                 self._consider(
                     mail.leads["peer"][start:][: min(count, STRANGERS_PER_REPLY)].tolist()

@@ -146,7 +146,7 @@ class Scorer:
 @cache
 def bundle_of(measure: Measure) -> Bundle:
     bundle = Bundle(
-        f"measure {measure.name if measure.is_built_in else measure.fingerprint}",
+        f"measure {measure.name if measure.is_built_in else measure.exact_key}",
         formula=measure.formula,
         weight=measure.weight,
         term=measure.term,

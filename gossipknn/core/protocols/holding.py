@@ -12,6 +12,8 @@ from gossipknn.compute.compiling import subroutine
 from gossipknn.compute.dice import draw
 from gossipknn.core.protocols.state import Own
 
+_SHORT_RING = 512  # Of asked peers. Searching one a few times costs less than marking them all.
+
 
 @subroutine
 def position_of(own: Own, peer_id: int) -> int:
@@ -118,9 +120,20 @@ def sweep_leads(own: Own) -> None:
 
 @subroutine
 def note_ask(own: Own, peer_id: int) -> None:
-    mark_of(own, peer_id).asks += 1
+    if own.desk.draft.marked == own.me.id:
+        _stamped(own, peer_id).asks += 1
     own.asked[own.me.asked_at] = peer_id
     own.me.asked_at = (own.me.asked_at + 1) % len(own.asked)
+
+
+@subroutine
+def times_asked(own: Own, peer_id: int) -> int:
+    if own.desk.draft.marked == own.me.id or len(own.asked) > _SHORT_RING:
+        return int(mark_of(own, peer_id).asks)
+    times, wanted = np.int32(0), np.int32(peer_id)  # In 32 bits it takes half the instructions.
+    for at in range(len(own.asked)):
+        times = np.int32(times + (own.asked[at] == wanted))
+    return int(times)
 
 
 @subroutine

@@ -20,6 +20,7 @@ from gossipknn.core.wire.messages import Outbox
 
 MAX_SKETCHED = 100  # With more, 256 bits would hide too many who are not in it.
 VISITOR_PATIENCE = 12  # Rounds. A wary peer pings, and does not offer, one silent for longer.
+_SCORED_AT_ONCE = 6_000  # Profiles, whose scores then stay in the cache until they are ranked.
 
 
 class _Plan(NamedTuple):
@@ -27,6 +28,12 @@ class _Plan(NamedTuple):
     firsts: Ids  # (batches,) the search in each one's first lane
     bars: Floats  # (batches, LANES)
     peers: Ids  # The owner of each of `batches.others`.
+
+    def part(self, start: int, stop: int) -> "_Plan":
+        subjects, offsets, others = self.batches
+        some, span = slice(start, stop), slice(offsets[start], offsets[stop])
+        batches = Batches(subjects[some], offsets[start : stop + 1] - span.start, others[span])
+        return _Plan(batches, self.firsts[some], self.bars[some], self.peers[span])
 
 
 def add_closest(
@@ -45,10 +52,13 @@ def add_closest(
     subjects, offsets = np.full((most, LANES), NONE, np.int32), np.zeros(most + 1, np.int64)
     bars = np.full((most, LANES), np.inf, np.float32)
     plan = _Plan(Batches(subjects, offsets, others), np.empty(most, np.int32), bars, peers)
-    count = _fill_plan(me, held, round, searches, plan)
-    batches = Batches(subjects[:count], offsets, others[: offsets[count]])
-    similarities = scorer.score(shelf, batches).similarities
-    _rank(plan._replace(batches=batches), similarities, shelf.profiles, searches, outbox)
+    count, step = _fill_plan(me, held, round, searches, plan), _SCORED_AT_ONCE // held.shape[1] + 1
+    searches["first"] = outbox.messages["lead_count"][searches["message"]]
+    for first in range(0, count, step):
+        part = plan.part(first, min(first + step, count))
+        similarities = scorer.score(shelf, part.batches).similarities
+        _rank(part, similarities, shelf.profiles, searches, outbox)
+    _close_gaps(outbox)
 
 
 @subroutine
@@ -101,8 +111,6 @@ def _fill_plan(all_me: Records, held: Records, round: int, searches: Records, pl
 def _rank(
     plan: _Plan, similarities: Floats, profiles: Records, searches: Records, outbox: Outbox
 ) -> None:
-    for search in searches:
-        search.first = outbox.messages[search.message].lead_count
     subjects, offsets, others = plan.batches
     for batch in range(len(subjects)):
         bars, first = plan.bars[batch], plan.firsts[batch]
@@ -111,6 +119,8 @@ def _rank(
             clearing, scored = 0, similarities[at]
             for lane in range(len(bars)):  # With no branch, it vectorizes.
                 clearing |= (scored[lane] > bars[lane]) << lane
+            if not clearing:
+                continue
             other, key = plan.peers[at], profiles[others[at]].owner_key
             usual_bits = bits_of(key, usual_tag)
             while clearing:
@@ -126,10 +136,9 @@ def _rank(
                     message.lead_count += found < search.most
                     if found + 1 >= search.most:
                         bars[lane] = leads[search.most - 1].similarity
-    _close_gaps(outbox)
 
 
-@subroutine
+@kernel
 def _close_gaps(outbox: Outbox) -> None:
     end = 0
     for message in outbox.messages[: outbox.used.messages]:

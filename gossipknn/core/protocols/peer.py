@@ -16,6 +16,7 @@ from gossipknn.core.protocols.holding import (
     note_lead,
     position_of,
     take_stranger,
+    times_asked,
 )
 from gossipknn.core.protocols.liveness import checks_of, longest_silent, set_effort
 from gossipknn.core.protocols.protocol import Lead, PeerId
@@ -133,7 +134,7 @@ class Peer:
 
     def times_asked(self, other: PeerId) -> int:
         """Lately, and while it was not held."""
-        return mark_of(self._own, other).asks
+        return times_asked(self._own, other)
 
     def forget_asks(self, count: int) -> None:
         """The oldest."""

@@ -23,7 +23,7 @@ class Lead(NamedTuple):
 
 
 class Message(NamedTuple):
-    sender: PeerId
+    sender: PeerId  # None in an introduction.
     purpose: int  # As the asker gave it. A reply or an introduction repeats it.
     similarity: float  # To the sender, if its profile is enclosed or held. Otherwise 0.
     is_unrelated: bool  # In a reply: the sender has our profile, and found nothing in common.
