@@ -1,9 +1,13 @@
 """What must hold of a simulated network after every round, whatever befalls it."""
 
+import statistics
 from collections import Counter, defaultdict
+from unittest import mock
 
 import numpy as np
 
+from gossipknn.compute.arrays import NONE
+from gossipknn.core.host.swarm import Swarm
 from gossipknn.simulation.network import MOST_ROUNDS_LATE
 
 # Rounds that a peer may keep listing one that has left: enough to ping a whole list, twice over.
@@ -16,6 +20,9 @@ def plain_similarity(a, b, metric):
     """Of two `{item: rating}` profiles, straight from the definitions."""
     if metric == "jaccard":
         return len(a.keys() & b.keys()) / max(len(a.keys() | b.keys()), 1)
+    if metric == "pearson":
+        shared = a.keys() & b.keys()
+        return shrunk_pearson([a[item] for item in shared], [b[item] for item in shared])
     if metric == "centered":
         a, b = (_centered(profile) for profile in (a, b))
     if metric in ("cosine", "centered"):
@@ -25,9 +32,22 @@ def plain_similarity(a, b, metric):
     return 1 / (1 + (sum(gaps) if metric == "manhattan" else sum(g * g for g in gaps) ** 0.5))
 
 
+def shrunk_pearson(ours, theirs):
+    """Of two lists of ratings of the same items."""
+    if len(set(ours)) < 2 or len(set(theirs)) < 2:
+        return 0
+    return statistics.correlation(ours, theirs) * len(ours) / (len(ours) + 25)
+
+
 def _centered(profile):
     mean = sum(profile.values()) / max(len(profile), 1)
     return {item: rating - mean for item, rating in profile.items()}
+
+
+def _copies(host, holders, owners, profiles):
+    """(holder, owner, version) for each, in terms that outlast the host's ids."""
+    names_of, versions = host.directory.names_of, host.store.shelf.profiles["version"][profiles]
+    return set(zip(names_of(holders), names_of(owners), versions.tolist(), strict=True))
 
 
 class Watch:
@@ -40,12 +60,13 @@ class Watch:
         self._ratings = None
         self._mourned = Counter()  # By (holder, departed), rounds in the list.
         self._held = {}  # By address, the round of the last close look and whom it held then.
+        self._holdings = self._all_holdings()
         self._note_the_living()
 
     def step(self, rounds=1):
         for _ in range(rounds):
             ticks = [host.round for host in self.run.hosts]
-            now = self.run.step()
+            now = self._step_with_no_peeking()
             living = self._note_the_living()
             for host, before in zip(self.run.hosts, ticks, strict=True):
                 self._check_lists(host.neighbor_lists(), living, host.round - before)
@@ -53,6 +74,31 @@ class Watch:
                     self._check_held(host.neighborhood(name), now.round)
                 assert not host.refused, "a host refused an honest envelope"
         return now
+
+    def _step_with_no_peeking(self):
+        """A peer may hold only what it held a round ago, or has since been sent by its owner."""
+        delivered, hear = set(), Swarm.hear
+
+        def log_and_hear(swarm, mail):
+            [host] = (host for host in self.run.hosts if host.swarm is swarm)
+            sent = mail.messages[mail.messages["profile"] != NONE]
+            delivered.update(_copies(host, sent["recipient"], sent["sender"], sent["profile"]))
+            return hear(swarm, mail)
+
+        with mock.patch.object(Swarm, "hear", log_and_hear):
+            now = self.run.step()
+        before, self._holdings = self._holdings, self._all_holdings()
+        for holder, owner, _ in self._holdings - before - delivered:
+            raise AssertionError(f"{holder} holds a profile that {owner} never sent it")
+        return now
+
+    def _all_holdings(self):
+        return {
+            copy
+            for host in self.run.hosts
+            for holders, held in host.swarm.holdings()
+            for copy in _copies(host, holders, held["peer"], held["profile"])
+        }
 
     def _note_the_living(self):
         ratings, living = self.run.population.ratings, self.run.population.rows_by_address

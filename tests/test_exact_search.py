@@ -32,11 +32,26 @@ def brute_force(values, rated, metric):
         return 1 / (1 + np.array([np.linalg.norm(values - row, order, axis=1) for row in values]))
     if metric == "jaccard":
         return np.array([(rated & row).sum(1) / (rated | row).sum(1).clip(1) for row in rated])
+    if metric == "pearson":
+        return np.array([pearson_to_all(values, rated, row) for row in range(len(values))])
     if metric == "centered":
         values = rated * (values - (values.sum(1) / rated.sum(1).clip(1))[:, None])
     lengths = np.linalg.norm(values, axis=1, keepdims=True)
     units = values / np.where(lengths > 0, lengths, 1)
     return units @ units.T
+
+
+def pearson_to_all(values, rated, row):
+    shared = rated[:, rated[row]]
+    counts = shared.sum(1)
+    ours, theirs = (
+        shared * (each - ((shared * each).sum(1) / counts.clip(1))[:, None])
+        for each in (values[row, rated[row]], values[:, rated[row]])
+    )
+    lengths = np.linalg.norm(ours, axis=1) * np.linalg.norm(theirs, axis=1)
+    correlations = (ours * theirs).sum(1) / np.where(lengths > 0, lengths, 1)
+    # Rounding must not make neighbors of two that are not correlated at all.
+    return np.where(abs(correlations) > 1e-12, correlations, 0) * counts / (counts + 25)
 
 
 def similarities_in(ratings, metric):

@@ -9,13 +9,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from invariants import Watch
+from invariants import Watch, plain_similarity
 
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import METRICS, Settings
 from gossipknn.data.generate import generate
 from gossipknn.data.load import load
 from gossipknn.data.matrix import ratings_from_matrix
+from gossipknn.errors import InputError
 from gossipknn.simulation.experiment import first_lasting
 from gossipknn.simulation.run import Run, simulate
 
@@ -57,6 +58,44 @@ def test_unusual_settings_keep_the_invariants(settings):
     assert Watch(run).step(15).recall >= 0.9
 
 
+def test_the_invariants_catch_a_peer_that_peeks_at_its_hosts_tables():
+    run = Run(table := generate(100).ratings, SETTINGS)
+    watch, (me, held, *_) = Watch(run), run.hosts[0].swarm.tables
+    # A true profile with its true similarity: all that is wrong is that nobody sent it.
+    held["peer"][0, 0], held["profile"][0, 0] = me["id"][1], me["profile"][1]
+    held["similarity"][0, 0] = plain_similarity(table.profile(0), table.profile(1), "cosine")
+    me["held_count"][0] = 1
+    with pytest.raises(AssertionError, match=f"host-0/{table.users[1]} never sent it"):
+        watch.step()
+
+
+@pytest.mark.parametrize("protocol", ["gredy", "", None, 1])
+def test_an_unknown_protocol_is_refused(protocol):
+    with pytest.raises(InputError, match="one of ask, greedy"):
+        Settings(protocol=protocol)
+    with pytest.raises(InputError, match="one of ask, greedy"):
+        SETTINGS.changed({"protocol": protocol})
+
+
+@pytest.mark.parametrize("name", ["greedy", "Greedy"])
+def test_the_name_greedy_runs_greedy(name):
+    ours, textbook = (
+        simulate(generate(100).ratings, replace(SETTINGS, protocol=each), rounds=4).rounds[-1]
+        for each in ("ask", name)
+    )
+    # It scores each profile that it is sent and nothing else, where `ask` also scores for others.
+    assert textbook.similarities == textbook.profiles > 0
+    assert ours.similarities > 2 * ours.profiles
+
+
+@pytest.mark.parametrize("protocol", ["ask", "greedy"])
+def test_both_protocols_have_the_same_places(protocol):
+    settings = replace(SETTINGS, protocol=protocol, visitors=0)
+    run = simulate(table := generate(100).ratings, settings, rounds=8)
+    most = max(len(run.neighborhood(user).profiles.users) - 1 for user in table.users)
+    assert most == SETTINGS.places > SETTINGS.k
+
+
 def test_meeting_points_bring_co_raters_together_on_sparse_data():
     sparse = generate(2000, items=20_000, ratings_per_user=3, seed=2).ratings
     with_them, without = (
@@ -76,9 +115,10 @@ def test_settled_peers_send_little(ratings):
 
 
 def test_placement_does_not_matter():
-    ratings = generate(60, seed=3).ratings
+    ratings, settings = generate(80, seed=3).ratings, Settings(k=8, visitors=8)
+    assert settings.places + settings.visitors < len(ratings.users) / 3  # None can hold everyone.
     alone, *spread = (
-        simulate(ratings, SETTINGS, hosts=hosts, rounds=12).rounds[-1] for hosts in (1, 5, 60)
+        simulate(ratings, settings, hosts=hosts, rounds=12).rounds[-1] for hosts in (1, 5, 80)
     )
     assert alone.bytes == 0 < spread[0].bytes < spread[1].bytes
     for other in spread:

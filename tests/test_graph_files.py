@@ -51,6 +51,15 @@ def test_a_graph_with_no_edges_is_saved_and_loaded(tmp_path, suffix):
     assert Graph.load(tmp_path / f"graph{suffix}").edge_count == 0
 
 
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_measure_of_ones_own_keeps_its_similarities_above_one(tmp_path, suffix):
+    graph = graph_of("abcd", lambda profile, other: len(profile.keys() & other.keys()))
+    graph.save(tmp_path / f"graph{suffix}")
+    loaded = Graph.load(tmp_path / f"graph{suffix}")
+    assert loaded.neighbors("a") == [("d", 2), ("b", 1), ("c", 1)]
+    assert loaded.metric == (None if suffix == ".csv" else graph.metric)
+
+
 def test_no_cell_of_a_csv_is_a_formula(tmp_path):
     graph_of(FORMULAS).save(tmp_path / "graph.csv")
     header, *rows = csv.reader((tmp_path / "graph.csv").read_text().splitlines())
@@ -78,14 +87,15 @@ def test_a_csv_loads_as_a_spreadsheet_saves_it(tmp_path):
     [
         ("a,c,high", "line 3 has no similarity"),
         ("a,c,nan", "line 3 has no similarity"),
-        ("a,c,50", "line 3 has no similarity"),
+        ("a,c,-0.5", "line 3 has no similarity"),
+        ("a,c,inf", "line 3 has no similarity"),
         ("a,c,0,5", "line 3 has too many fields"),
         ("a,,0.5", "line 3 lacks"),
         ("a,a,0.5", "line 3 makes a user their own"),
         ("a,b,0.1", "line 3 repeats"),
         ("\n".join(f"a,{other},1" for other in range(1000)), "past the limit"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_bad_edge_is_refused_with_its_line(tmp_path, line, message):
     (tmp_path / "graph.csv").write_text(f"user,neighbor,similarity\na,b,0.5\n{line}\n")

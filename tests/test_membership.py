@@ -1,13 +1,16 @@
 """Peers join, leave, crash, restart and change their minds in a network that has settled."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 import pytest
+from conftest import PATIENCE_S
 from invariants import MOURNING_ROUNDS, Watch
 
 from gossipknn.core.addresses import address_of
+from gossipknn.core.host.host import Host
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Settings
 from gossipknn.data.generate import generate
@@ -129,6 +132,42 @@ def test_a_forgotten_peer_is_erased():
     assert not list(copies_of(run, user, visitors=True))
     assert not any(secret in host.store.item_names.names for host in run.hosts)
     assert advance(run, 10)[-1].recall >= 0.98
+
+
+def test_a_neighborhood_names_the_same_films_after_a_forget_and_a_put():
+    profiles = {"ann": {"Alien": 5}, "bob": {"Alien": 4, "Brazil": 5}}
+    run = simulate(Ratings.from_profiles(profiles), SETTINGS, hosts=2)
+    run.fill_samples()
+    host = run.hosts[0]
+    held, place = host.neighborhood("ann"), host.store.item_names.names.index("Brazil")
+
+    host.forget(["host-1/bob"])
+    host.put(Ratings.from_profiles({"cat": {"Casablanca": 1}}))
+
+    assert host.store.item_names.names[place] == "Casablanca"
+    for table in held.profiles, held.sample:
+        assert table.profile(table.users.index("host-1/bob")) == profiles["bob"]
+
+
+@pytest.mark.parametrize("long_step", ["weigh", "against"])
+def test_a_reader_is_answered_in_the_middle_of_a_put(monkeypatch, long_step):
+    host = Host("here", SETTINGS)
+    host.put(Ratings.from_profiles({"ann": {"Alien": 5}}))
+    step, readings, reader = getattr(host.store.scorer, long_step), [], ThreadPoolExecutor(1)
+
+    def read():
+        own = host.neighborhood("ann").profiles.profile(0)
+        return own, host.neighbors_at(0), host.has_peer("bob"), host.raters_of(["Alien"], 9).users
+
+    def wait_for_a_reader_and_go_on(*arguments):
+        readings.append(reader.submit(read).result(PATIENCE_S))
+        return step(*arguments)
+
+    monkeypatch.setattr(host.store.scorer, long_step, wait_for_a_reader_and_go_on)
+    with reader:
+        host.put(Ratings.from_profiles({"ann": {"Brazil": 1}, "bob": {"Alien": 2}}))
+    assert readings == [({"Alien": 5}, ("ann", {}), False, ["here/ann"])]
+    assert read() == ({"Brazil": 1}, ("ann", {}), True, ["here/bob"])
 
 
 def test_everyone_may_leave_and_return():
