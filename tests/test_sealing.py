@@ -240,7 +240,7 @@ async def test_a_packet_that_the_broker_held_back_for_long_is_dropped(own, monke
 async def test_a_sender_whose_stopwatch_stood_still_is_heard_again(own):
     async with Listener(own.ann) as ann, Listener(own.bob) as bob:
         await ann.tell(bob, b"first")
-        for known in bob.connection._guard._freshness._known.values():
+        for known in bob.connection._gate._freshness._known.values():
             known.began_ns -= 2 * freshness.LONGEST_DELAY_NS
         await ann.tell(bob, b"after a sleep")
     assert not bob.dropped

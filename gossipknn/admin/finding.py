@@ -33,7 +33,7 @@ class AmbiguousPeer(InputError):
     """Several hosts have a peer of that name."""
 
 
-class Line:
+class HostLink:
     """All questions to one host."""
 
     def __init__(self, client: Client, host: str) -> None:
@@ -79,7 +79,7 @@ class Line:
 
 
 class Place(NamedTuple):
-    line: Line
+    line: HostLink
     name: str
     version: int
 
@@ -90,7 +90,7 @@ class Finder:
         self.hosts = TTLCache[str, HostStatus](MAX_HOSTS, HOST_GONE_AFTER_S)  # That will answer.
         self._refusers = TTLCache[str, bool](MAX_HOSTS, REFUSAL_KEPT_S)
         self._homes = TTLCache[str, str](MAX_HOMES, HOME_KEPT_S)
-        self._lines: dict[str, Line] = {}
+        self._lines: dict[str, HostLink] = {}
 
     @property
     def problem(self) -> str:
@@ -182,7 +182,7 @@ class Finder:
         if host in self._refusers:
             return
         if not (line := self._lines.get(host)):
-            line = Line(self.client, host)
+            line = HostLink(self.client, host)
             try:
                 await line.ask(questions.Versions([]), dict[str, int])
             except InputError:

@@ -61,7 +61,9 @@ def node(
         chosen = options.changes_from(changes, k=k, metric=metric)
         if not (name := name or access.name):
             raise InputError("a node needs a name: pass --name NAME")
-        wishes = personal.Wishes(catalog_folder, web, port, data, private, yes, variety, background)
+        wishes = personal.PersonalOptions(
+            catalog_folder, web, port, data, private, yes, variety, background
+        )
         if wishes.is_for(source):
             if shard or columns or monitor:
                 raise InputError(

@@ -54,7 +54,7 @@ UsesBackground = Annotated[
 ]
 
 
-class Wishes(NamedTuple):
+class PersonalOptions(NamedTuple):
     """The options that only a person's node has."""
 
     catalog: str | None
@@ -70,7 +70,7 @@ class Wishes(NamedTuple):
         """Any of them says so too: an export that is half written cannot be told by its looks."""
         from gossipknn.data.personal import is_personal_export
 
-        is_any_given = self != Wishes(None, False, None, None, None, False)
+        is_any_given = self != PersonalOptions(None, False, None, None, None, False)
         return is_any_given or is_personal_export(source)
 
 
@@ -114,7 +114,7 @@ def join(
 
 
 def run_personal_node(
-    source: str, name: str, access: "Access", chosen: Mapping[str, object], wishes: Wishes
+    source: str, name: str, access: "Access", chosen: Mapping[str, object], wishes: PersonalOptions
 ) -> None:
     from gossipknn.personal.catalog import catalog_for
     from gossipknn.personal.consent import inherit_marks

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from gossipknn.core.limits import MAX_NAME_LENGTH, MAX_PROFILE_RATINGS, MAX_RATING
 from gossipknn.data.columns import ITEM_ID_NAMES, NAMES, STAR_NAMES, TITLE_NAMES, is_known_name
 from gossipknn.data.files import File, packed_size, text_of
-from gossipknn.data.formats import Format, bytes_of, content_in
+from gossipknn.data.formats import FileKind, bytes_of, content_in
 from gossipknn.data.layout import Layout, find_header, first_line_of, number_in, plain, rows_of
 from gossipknn.data.title_files import imdb_number
 from gossipknn.data.titles import normalized, split_year
@@ -20,7 +20,7 @@ from gossipknn.errors import InputError
 MAX_EXPORT_BYTES = 50_000_000  # 100,000 IMDb rows take about 25 MB.
 
 
-class Scale(NamedTuple):
+class SiteScale(NamedTuple):
     lowest: float
     highest: float
     stars_per_point: float = 1
@@ -35,15 +35,15 @@ _TELLTALE_COLUMNS = {
     "exclusiveshelf": GOODREADS,
     "averagerating": MOVIELENS,
 }
-_HALF_STARS, _OUT_OF_TEN = Scale(0.5, 5), Scale(1, 10, 0.5)
+_HALF_STARS, _OUT_OF_TEN = SiteScale(0.5, 5), SiteScale(1, 10, 0.5)
 _SCALES = {
     LETTERBOXD: _HALF_STARS,
     MOVIELENS: _HALF_STARS,
     IMDB: _OUT_OF_TEN,
     TRAKT: _OUT_OF_TEN,
-    GOODREADS: Scale(1, 5),
+    GOODREADS: SiteScale(1, 5),
 }
-_STARS = Scale(0, 5)
+_STARS = SiteScale(0, 5)
 
 # As `plain` spells them. Where a header has several, the earliest counts.
 _COLUMNS = {
@@ -102,7 +102,7 @@ class Export:
                 raise InputError(f"it has more rows than the limit of {MAX_PROFILE_RATINGS:,}")
         return rows
 
-    def scale(self, rows: list[Row]) -> Scale:
+    def scale(self, rows: list[Row]) -> SiteScale:
         """The site's. A table of titles is in stars, and one of ids on a scale of its own."""
         if plain((self.layout.header or [])[self.positions["rating"]]) == "rating10":
             return _OUT_OF_TEN
@@ -111,7 +111,7 @@ class Export:
         rated = [(row.rating, row.line) for row in rows if row.rating is not None and not row.fault]
         top = top_of_scale(len(rated), lambda limit: sum(rating > limit for rating, _ in rated))
         if "item" in self.positions:
-            return Scale(-MAX_RATING, top or MAX_RATING)
+            return SiteScale(-MAX_RATING, top or MAX_RATING)
         if top != _STARS.highest:  # If it is out of 10, the rows with 5 or less would be misread.
             rating, line = max(rated)
             raise InputError(
@@ -184,7 +184,7 @@ def _text_in(file: File) -> str:
     content = content_in(file, MAX_EXPORT_BYTES)
     if len(source := bytes_of(content.source)) > MAX_EXPORT_BYTES:
         raise too_large
-    if content.format is Format.JSON_LIST:
+    if content.format is FileKind.JSON_LIST:
         return _trakt_table(text_of(source))
     return text_of(source)
 

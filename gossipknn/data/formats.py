@@ -34,7 +34,7 @@ _UNREAD = {
 }
 
 
-class Format(Enum):
+class FileKind(Enum):
     TEXT = auto()
     PARQUET = auto()
     JSON_LINES = auto()
@@ -42,7 +42,7 @@ class Format(Enum):
 
 
 class Content(NamedTuple):
-    format: Format
+    format: FileKind
     source: Path | bytes  # A path where polars can read the file in place.
     is_unpacked: bool = False
     notices: tuple[str, ...] = ()
@@ -60,8 +60,8 @@ def content_in(file: File | bytes, most_bytes: int | None = None) -> Content:
         if re.match(magic, head):
             raise InputError(f"it is {what}")
     if json := _JSON.match(head):
-        return Content(Format.JSON_LINES if json[2][:1] == b"{" else Format.JSON_LIST, source)
-    return Content(Format.PARQUET if head.startswith(b"PAR1") else Format.TEXT, source, is_gzip)
+        return Content(FileKind.JSON_LINES if json[2][:1] == b"{" else FileKind.JSON_LIST, source)
+    return Content(FileKind.PARQUET if head.startswith(b"PAR1") else FileKind.TEXT, source, is_gzip)
 
 
 def opened_bytes(source: Path | bytes) -> BinaryIO:
@@ -113,8 +113,8 @@ def _workbook(source: bytes, packed: int) -> Content:
         raise InputError(f"it is a damaged workbook ({cause}): save it again") from error
     if largest and filled[1:]:
         notice = f"read only the largest of its {len(filled)} sheets, {largest.name!r}"
-        return Content(Format.TEXT, text.encode(), True, (notice,))
-    return Content(Format.TEXT, text.encode(), True)
+        return Content(FileKind.TEXT, text.encode(), True, (notice,))
+    return Content(FileKind.TEXT, text.encode(), True)
 
 
 def _check_cells(archive: zipfile.ZipFile, packed: int) -> None:

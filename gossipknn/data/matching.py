@@ -53,16 +53,20 @@ class _Fit(IntEnum):
     NONE = 6
 
 
-class _Step(NamedTuple):
+class _Attempt(NamedTuple):
     fit: _Fit  # This or better,
     years_apart: int  # and this or fewer.
 
 
 # The first step that finds any film decides. Sites often date a film a year apart, as one goes by
 # its first festival and another by its release.
-_SURE = (_Step(_Fit.SAME, 0), _Step(_Fit.OTHER_NAME, 0))
-_LIKELY = (_Step(_Fit.REWORDED, 0), _Step(_Fit.REWORDED, 1), _Step(_Fit.SHORTENED, 0))
-_DOUBTFUL = (_Step(_Fit.OVERLAPPING, 0), _Step(_Fit.MISSPELLED, 1), _Step(_Fit.REWORDED, 2))
+_SURE = (_Attempt(_Fit.SAME, 0), _Attempt(_Fit.OTHER_NAME, 0))
+_LIKELY = (_Attempt(_Fit.REWORDED, 0), _Attempt(_Fit.REWORDED, 1), _Attempt(_Fit.SHORTENED, 0))
+_DOUBTFUL = (
+    _Attempt(_Fit.OVERLAPPING, 0),
+    _Attempt(_Fit.MISSPELLED, 1),
+    _Attempt(_Fit.REWORDED, 2),
+)
 _MOST_YEARS_APART = max(step.years_apart for step in _DOUBTFUL)
 
 
@@ -217,7 +221,7 @@ def _overlap(name: _Name, other: _Name) -> bool:
 
 
 def _passing(
-    found: Sequence[tuple[_Fit, int, int, str]], steps: Iterable[_Step]
+    found: Sequence[tuple[_Fit, int, int, str]], steps: Iterable[_Attempt]
 ) -> tuple[str, ...]:
     return tuple(
         item

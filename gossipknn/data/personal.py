@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gossipknn.data.catalog import Catalog, Film
-from gossipknn.data.exports import GOODREADS, LETTERBOXD, TABLE, Export, Row, Scale, open_export
+from gossipknn.data.exports import GOODREADS, LETTERBOXD, TABLE, Export, Row, SiteScale, open_export
 from gossipknn.data.files import File, find, folder_of, opened, ratings_file
 from gossipknn.data.matching import Matcher
 from gossipknn.data.sources import locate
@@ -251,7 +251,7 @@ def _one_film_each(entries: list[Entry], rows: list[Row]) -> list[Entry]:
     ]
 
 
-def _with_stars(entry: Entry, row: Row, scale: Scale) -> Entry:
+def _with_stars(entry: Entry, row: Row, scale: SiteScale) -> Entry:
     if entry.item is None and entry.outcome is not Outcome.DOUBTFUL:
         return entry
     if row.rating is None:

@@ -26,7 +26,7 @@ from gossipknn.data.columns import (
     named_roles,
 )
 from gossipknn.data.files import File, text_of
-from gossipknn.data.formats import Content, Format, bytes_of, content_in, head_of, opened_bytes
+from gossipknn.data.formats import Content, FileKind, bytes_of, content_in, head_of, opened_bytes
 from gossipknn.data.frame import OVERFLOW, READING, Table
 from gossipknn.data.grid import grid_table, is_grid_header, may_be_grid
 from gossipknn.data.layout import (
@@ -56,7 +56,7 @@ class _Survey(NamedTuple):
 
 def read_table(file: File | bytes, columns: str | None) -> Table:
     reading, content = Reading.of(columns), content_in(file)
-    if content.format is Format.TEXT:
+    if content.format is FileKind.TEXT:
         table = _read_text(content.source, reading)
         layout = None if content.is_unpacked else table.layout
         return replace(table, layout=layout, notices=content.notices + table.notices)
@@ -64,7 +64,7 @@ def read_table(file: File | bytes, columns: str | None) -> Table:
         return _read_records(content, reading)
     except pl.exceptions.PolarsError as error:
         cause = str(error).partition("\n")[0][:200]
-        if content.format is Format.PARQUET:
+        if content.format is FileKind.PARQUET:
             raise InputError(f"it is damaged ({cause}): export it again") from error
         raise InputError(
             f"it is JSON, but not one record for each rating ({cause}): write a line such as "
@@ -119,13 +119,13 @@ def _values_of(column: Any) -> Any:
 
 def _read_records(content: Content, reading: Reading) -> Table:
     source = content.source
-    if content.format is Format.PARQUET:
+    if content.format is FileKind.PARQUET:
         with opened_bytes(source) as stream:
             stated = Reading.of(pl.read_parquet_metadata(stream).get(READING))
         reading = stated._replace(**{part: it for part, it in reading._asdict().items() if it})
         return _table_in(pl.scan_parquet(source, glob=False), reading)
     source = bytes_of(source).removeprefix(b"\xef\xbb\xbf")
-    if content.format is Format.JSON_LIST:
+    if content.format is FileKind.JSON_LIST:
         return _table_in(pl.read_json(source, infer_schema_length=None).lazy(), reading)
     # As text, since a column that starts with 4 and 5 may go on with 4.5.
     names = pl.scan_ndjson(source).collect_schema()

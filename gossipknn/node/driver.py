@@ -12,7 +12,7 @@ from gossipknn.core.host.host import Host
 from gossipknn.core.limits import MAX_ENVELOPE_BYTES
 from gossipknn.core.wire import envelopes as wire
 from gossipknn.core.wire.messages import Envelope
-from gossipknn.node.inbox import Inbox, RateLimit
+from gossipknn.node.inbox import Backlog, RateLimit
 from gossipknn.transport.access import Access
 from gossipknn.transport.answering import Answerer
 from gossipknn.transport.calling import Caller
@@ -29,7 +29,7 @@ class Driver:
         self.connection = Connection(access, host.name, self._sort, patient)
         self.caller = Caller(self.connection)
         self.answerer = Answerer(self.connection, self.dropped)
-        self.inbox = Inbox(self.dropped)
+        self.inbox = Backlog(self.dropped)
         # The host's own, copied between jobs so that the event loop can read them at any time.
         self.awaited: dict[str, int] = {}
         self.has_local_mail = False

@@ -30,7 +30,7 @@ class RateLimit:
         return True
 
 
-class Inbox:
+class Backlog:
     def __init__(self, dropped: Counter[str]) -> None:
         self.peers = 0  # Of the host, which decide how much may wait.
         self._dropped = dropped

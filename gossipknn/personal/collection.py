@@ -13,7 +13,7 @@ from gossipknn.data.matching import find_films, match_film, might_be, new_film
 from gossipknn.data.personal import Personal
 from gossipknn.data.titles import item_naming, natural_title
 from gossipknn.errors import InputError
-from gossipknn.personal.state import Exported, Note, State
+from gossipknn.personal.state import Annotation, Exported, State
 
 STARS = tuple(halves / 2 for halves in range(1, 11))
 _SUGGESTIONS = 5
@@ -40,7 +40,7 @@ class Collection:
         return {item: stars for item, stars in self.profile.items() if item not in private}
 
     @property
-    def private(self) -> dict[str, Note]:
+    def private(self) -> dict[str, Annotation]:
         return {item: note for item, note in self.state.notes.rows.items() if note.is_private}
 
     @property
@@ -59,12 +59,12 @@ class Collection:
     def on(self, shelf: str) -> list[str]:
         return [item for item, note in self.state.notes.rows.items() if note.shelf == shelf]
 
-    def note_of(self, item: str, film: Film) -> Note:
+    def note_of(self, item: str, film: Film) -> Annotation:
         exported = self.state.exported.rows.get(item)
-        return self.state.notes.rows.get(item) or Note(film, exported.key if exported else "")
+        return self.state.notes.rows.get(item) or Annotation(film, exported.key if exported else "")
 
     def change(self, item: str, film: Film, **changes: Any) -> None:
-        """Set some fields of a film's `Note`, and leave the others as they are."""
+        """Set some fields of a film's `Annotation`, and leave the others as they are."""
         note = replace(self.note_of(item, film), **changes)
         if note.stars and note.stars not in STARS:
             raise InputError(f"{note.stars:g} is no rating: give from 0.5 to 5 stars, in halves")
@@ -73,7 +73,9 @@ class Collection:
         if "is_private" in changes:
             note = replace(note, held_for="")
         with self.state.transaction():
-            self.state.notes.update({item: None if note == Note(note.film, note.key) else note})
+            self.state.notes.update(
+                {item: None if note == Annotation(note.film, note.key) else note}
+            )
 
     def keep_private(self, titles: Iterable[str]) -> None:
         """A title that fits no one film is an error, as the film that was meant would be shared."""
@@ -91,7 +93,7 @@ class Collection:
             for item, stars in export.profile.items()
         }
         exported |= {item: state.exported.rows[item] for item in keep}
-        notes: dict[str, Note] = {}
+        notes: dict[str, Annotation] = {}
         for item, note in succession.notes():
             notes[item] = _merged(notes[item], note) if item in notes else note
         # A rating that stays under its old id must not be left without its mark.
@@ -120,14 +122,14 @@ class _Succession:
         old = set(before) if same_ids else {self._item_of.get(one.key) for one in before.values()}
         self._arrivals = {item: film for item, film in export.films.items() if item not in old}
 
-    def notes(self) -> Iterator[tuple[str, Note]]:
+    def notes(self) -> Iterator[tuple[str, Annotation]]:
         for old_item, note in self._state.notes.rows.items():
             key = note.key or self._key_by_title.get(note.film.title, "")
             item = self._by_key(old_item, key) or self._by_title(old_item, note.film)
             film, key = self._known.get(item, note.film), self.key_of.get(item, key)
             yield item, replace(note, film=film, key=key)
             if note.is_private:
-                held = Note(film, is_private=True, held_for=note.held_for or note.film.title)
+                held = Annotation(film, is_private=True, held_for=note.held_for or note.film.title)
                 for other in self._suspects(old_item, item, note):
                     yield other, replace(held, film=self._rated[other], key=self.key_of[other])
 
@@ -146,7 +148,7 @@ class _Succession:
             return match.item
         return item if self._same_ids or not film.year else new_film(film.title)[0]
 
-    def _suspects(self, old_item: str, item: str, note: Note) -> list[str]:
+    def _suspects(self, old_item: str, item: str, note: Annotation) -> list[str]:
         """The other rated films that a private one may have become."""
         if item in self._rated and (item == old_item or not self._same_ids):
             return []
@@ -164,7 +166,7 @@ class _Succession:
         return suspects
 
 
-def _merged(one: Note, other: Note) -> Note:
+def _merged(one: Annotation, other: Annotation) -> Annotation:
     """Two notes that turn out to be of one film. A private mark outranks a doubt."""
     marks = [note for note in (one, other) if note.is_private]
     return replace(

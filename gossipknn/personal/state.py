@@ -57,7 +57,7 @@ class Exported(msgspec.Struct, frozen=True):
     key: str = ""  # The export's own name for the row, which outlasts a corrected title.
 
 
-class Note(msgspec.Struct, frozen=True, omit_defaults=True):
+class Annotation(msgspec.Struct, frozen=True, omit_defaults=True):
     """What the person has said of one film, beyond their export."""
 
     film: Film
@@ -142,7 +142,7 @@ class State:
         self.path, self.database = path, database
         self.exported = Records(database, "exported", Exported)  # By item, as are the next two.
         self.watched = Records(database, "watched", Film)  # In the export, with no rating.
-        self.notes = Records(database, "notes", Note)
+        self.notes = Records(database, "notes", Annotation)
         # The item that the person chose for a doubtful row, by its key; "" for none of them.
         self.choices = Records(database, "choices", str)
         self.archive = Records(database, "archive", Archived)  # By address.

@@ -14,11 +14,11 @@ import msgspec
 from gossipknn.core.addresses import SHARD_CHANNELS
 from gossipknn.errors import NetworkError
 from gossipknn.transport.access import Access, Endpoint
-from gossipknn.transport.guard import Guard
+from gossipknn.transport.gate import Gate
 from gossipknn.transport.invitation import outdated
 from gossipknn.transport.line import CONNECT_TIMEOUT_S, PACE_WINDOW_S, Ceiling, Line, Refusal
 from gossipknn.transport.notes import Notes
-from gossipknn.transport.outbox import Lane, Outbox, Packet, unbundled
+from gossipknn.transport.outbox import Lane, Packet, SendQueue, unbundled
 from gossipknn.transport.parts import Joiner, split
 from gossipknn.transport.sealing import ALTERED, Sealer
 from gossipknn.transport.topics import KEEPERS, Route, Topics, route_of, whole_of
@@ -57,7 +57,7 @@ class Connection:
         self._on_packet, self._patient = on_packet, patient
         self._topics, self._ceiling = Topics(access.network), Ceiling.of(access)
         self._sealer = Sealer(name, access.keys) if access.keys else None
-        self._guard = self._sealer and Guard(
+        self._gate = self._sealer and Gate(
             name,
             self._topics,
             self._sealer,
@@ -72,7 +72,7 @@ class Connection:
         self._recipients: set[str] = set()
         self._filters: set[str] = set()
         self._conversation = self._line_id = ""
-        self._outbox = Outbox(self.counts)
+        self._outbox = SendQueue(self.counts)
 
     async def __aenter__(self) -> Self:
         self._task = asyncio.create_task(self._stay_connected())
@@ -149,8 +149,8 @@ class Connection:
 
     async def roster_confirmed(self) -> None:
         """Returns when the broker has shown that it retains the newest roster that we know."""
-        if self._guard:
-            await self._guard.retained_roster.is_kept.wait()
+        if self._gate:
+            await self._gate.retained_roster.is_kept.wait()
 
     def reconnect(self) -> None:
         """Give up the line, as one that has slept is dead."""
@@ -183,8 +183,8 @@ class Connection:
         self._line_id = line.id
         try:
             async with line.connected(endpoint, self.keep_alive_s):
-                if self._guard:  # First, so that nothing is sealed for one who has been revoked.
-                    await self._guard.begin(line)
+                if self._gate:  # First, so that nothing is sealed for one who has been revoked.
+                    await self._gate.begin(line)
                 if self.is_revoked:
                     raise Refusal
                 self._line = line
@@ -210,7 +210,7 @@ class Connection:
             _, recipient, payload, conversation = packet
             topic = self._topics.of(self.name, recipient, conversation)
             for part in split(payload, await line.room_for(len(payload))):
-                sealed = self._guard.seal(topic, recipient, part) if self._guard else part
+                sealed = self._gate.seal(topic, recipient, part) if self._gate else part
                 if sealed is not None:
                     await line.publish(topic, sealed)
 
@@ -230,8 +230,8 @@ class Connection:
         elif not self._is_for_us(route):
             if route.recipient not in SHARD_CHANNELS:  # One filter brings other keepers' too.
                 self.dropped[ALTERED] += 1
-        elif self._guard:
-            self._guard.hear(topic, route, payload)
+        elif self._gate:
+            self._gate.hear(topic, route, payload)
         else:
             self._join(route, payload)
 
@@ -248,11 +248,11 @@ class Connection:
                 self.notes.doubt_own()
             return
         payload = part and self._joiner.add((topic, was_retained), part)
-        if self._guard and topic == self._topics.roster:
+        if self._gate and topic == self._topics.roster:
             if not was_retained:
-                self._guard.retained_roster.doubt()
+                self._gate.retained_roster.doubt()
             if payload:
-                self._guard.hear_roster(payload)
+                self._gate.hear_roster(payload)
         elif payload:
             self.notes.hear(sender, payload)
 

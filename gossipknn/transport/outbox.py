@@ -29,7 +29,7 @@ class Lane(IntEnum):
     ORDINARY = 2
 
 
-class Outbox:
+class SendQueue:
     def __init__(self, counts: Counter[str]) -> None:
         self.all_sent, self._no_handshakes = asyncio.Event(), asyncio.Event()
         self.all_sent.set()

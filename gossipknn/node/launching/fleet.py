@@ -16,7 +16,7 @@ from gossipknn.simulation.scenario import Fault, Scenario
 
 
 @dataclass(slots=True, eq=False)
-class Member:
+class HostProcess:
     job: Job
     child: Child | None = None  # None once it has crashed or left.
     is_frozen: bool = False
@@ -26,17 +26,17 @@ class Member:
 
 class Fleet:
     def __init__(self, jobs: list[Job], seed: int) -> None:
-        self.members = [Member(job) for job in jobs]
+        self.members = [HostProcess(job) for job in jobs]
         self.seconds = 0.0  # From the first round's start to the last report that was read.
         self._began = math.inf
         self._random = random.Random(seed)
         self._children: list[Child] = []
         self._totals_of_the_gone: Counter[str] = Counter()
         # Read in order, so that an observer that falls behind still sees each round as it was.
-        self._news: asyncio.Queue[tuple[Member, Child, Any]] = asyncio.Queue()
+        self._news: asyncio.Queue[tuple[HostProcess, Child, Any]] = asyncio.Queue()
 
     @property
-    def living(self) -> list[Member]:
+    def living(self) -> list[HostProcess]:
         return [member for member in self.members if member.child]
 
     @property
@@ -100,7 +100,7 @@ class Fleet:
                 member.is_frozen, member.rounds = place < frozen, round - 1
                 member.child.order("freeze" if member.is_frozen else "thaw")
 
-    async def _start(self, members: list[Member]) -> None:
+    async def _start(self, members: list[HostProcess]) -> None:
         first = len(self._children)
         for member in members:
             on_news = partial(self._queue_news, member)
@@ -112,10 +112,10 @@ class Fleet:
         for child in self._children[first:]:
             child.order("begin")
 
-    def _queue_news(self, member: Member, child: Child, news: Any) -> None:
+    def _queue_news(self, member: HostProcess, child: Child, news: Any) -> None:
         self._news.put_nowait((member, child, news))
 
-    async def _remove(self, member: Member, say_goodbye: bool) -> None:
+    async def _remove(self, member: HostProcess, say_goodbye: bool) -> None:
         self._totals_of_the_gone += _totals_of(member)
         child, member.child, member.report, member.is_frozen = member.child, None, None, False
         if child:
@@ -127,5 +127,5 @@ def _portion(share: float, count: int) -> int:
     return max(round(share * count), min(count, 1)) if share else 0
 
 
-def _totals_of(member: Member) -> Counter[str]:
+def _totals_of(member: HostProcess) -> Counter[str]:
     return Counter(member.report.status.counts if member.report else {})

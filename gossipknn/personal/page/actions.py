@@ -11,7 +11,7 @@ from gossipknn.data.matching import new_film
 from gossipknn.errors import InputError
 from gossipknn.personal.page import views
 from gossipknn.personal.page.rendering import PERSON, plural, render
-from gossipknn.personal.state import Note, Preferences, Shelf
+from gossipknn.personal.state import Annotation, Preferences, Shelf
 
 # A NetworkError is an OSError too, as is a full disk.
 MENDABLE = (InputError, OSError)
@@ -149,7 +149,9 @@ async def _film_in(request: web.Request, item: str, title: str) -> tuple[str, Fi
     raise InputError("this page is out of date, so reload it")
 
 
-def _change_in(form: dict[str, str], before: Note) -> tuple[dict[str, Any], str, tuple[str, str]]:
+def _change_in(
+    form: dict[str, str], before: Annotation
+) -> tuple[dict[str, Any], str, tuple[str, str]]:
     """The fields of the note to set, what to say of that, and the button that takes it back."""
     if "stars" in form:
         undo = "stars", "" if before.stars is None else f"{before.stars:g}"

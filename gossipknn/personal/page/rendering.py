@@ -25,7 +25,7 @@ MAX_PAGE = 10_000
 _STAMPS = ContextVar[dict[str, str]]("stamps")  # Of the request in hand.
 
 
-class Page(NamedTuple):
+class Screenful(NamedTuple):
     """One screenful of a list."""
 
     rows: Sequence[Any]

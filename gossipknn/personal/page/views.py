@@ -17,7 +17,7 @@ from gossipknn.errors import InputError
 from gossipknn.node.absence import KEEP_DAYS
 from gossipknn.personal.consent import disclosure
 from gossipknn.personal.likeness import Likeness
-from gossipknn.personal.page.rendering import PERSON, Page, digest, page_number, render
+from gossipknn.personal.page.rendering import PERSON, Screenful, digest, page_number, render
 from gossipknn.personal.person import Person
 from gossipknn.recommend.answers import Filter
 from gossipknn.recommend.recommender import for_group, recommend
@@ -47,7 +47,7 @@ async def films(request: web.Request) -> web.Response:
     shelves, watched = _shelves(request.app[PERSON]), _watched(request.app[PERSON])
     if (shelf := request.query.get("shelf", "")) not in shelves:
         shelf = "rated"
-    page = Page.of(shelves[shelf], request, ROWS)
+    page = Screenful.of(shelves[shelf], request, ROWS)
     return render(
         request,
         "films",
@@ -79,14 +79,14 @@ async def export(request: web.Request, problem: str = "") -> web.Response:
         most_held=MOST_HELD,
         groups={outcome: groups[outcome] for outcome in causes},
         shown=shown,
-        page=Page.of(groups.get(shown, []), request, ROWS),
+        page=Screenful.of(groups.get(shown, []), request, ROWS),
     )
 
 
 async def neighbors(request: web.Request) -> web.Response:
     view = await _view(request)
     everyone = await asyncio.to_thread(lambda: list(map(partial(_likeness, view), _rows_of(view))))
-    page = Page.of(sorted(everyone, key=lambda one: (one.grade, one.gap)), request, ROWS)
+    page = Screenful.of(sorted(everyone, key=lambda one: (one.grade, one.gap)), request, ROWS)
     return render(request, "neighbors", page=page, names=_names_in(view), keep_days=KEEP_DAYS)
 
 
@@ -104,7 +104,7 @@ async def neighbor(request: web.Request) -> web.Response:
     }
     if (shown := request.query.get("films", "")) not in lists:
         shown = "common" if one.common else "tips"
-    page, name = Page.of(lists[shown], request, ROWS), _names_in(view)[address]
+    page, name = Screenful.of(lists[shown], request, ROWS), _names_in(view)[address]
     return render(request, "neighbor", name=name, one=one, lists=lists, shown=shown, page=page)
 
 
@@ -182,7 +182,7 @@ async def _suggesting(
     except InputError as error:
         problems["filter"] = str(error)
     rows = found[(number - 1) * SUGGESTIONS :]
-    values["page"] = Page(rows[:SUGGESTIONS], number, len(rows) > SUGGESTIONS)
+    values["page"] = Screenful(rows[:SUGGESTIONS], number, len(rows) > SUGGESTIONS)
     genres = {genre for film in person.catalog().values() for genre in film.genres}
     values["genres"] = sorted(genres - {"IMAX"})
     return render(request, template, 400 if problems else 200, problems=problems, **values)
@@ -204,7 +204,7 @@ async def _search(request: web.Request, text: str) -> web.Response:
         "films",
         problems=problems,
         text=text,
-        page=Page.of(items, request, SUGGESTIONS),
+        page=Screenful.of(items, request, SUGGESTIONS),
         own=sum(item in own for item in items),
         new=None if new in catalog else new,
         typed=typed,

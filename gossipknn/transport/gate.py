@@ -21,7 +21,7 @@ ROSTER_SPREADS_S = 2.0
 _CHALLENGE, _PROOF, _ROSTER = b"?", b"!", b"="
 
 
-class Guard:
+class Gate:
     """`send` queues a packet ahead of the rest. `accept` gets each part that has passed.
 
     `on_roster` is called at each newer roster, with the members who are gone.
