@@ -175,6 +175,11 @@ def test_a_file_that_is_edited_in_place_gets_a_new_fingerprint(written):
     assert Settings(metric=written("def mine(a, b): return 0.5")).fingerprint != before
 
 
+def test_two_formulas_on_one_line_are_two_measures():
+    first, second = Measure(lambda shared, a, b: a), Measure(lambda shared, a, b: b)
+    assert first != second  # Or one would run with the other's compiled code.
+
+
 def test_a_measure_cannot_pass_for_a_built_in_one():
     impostor = Measure(dice.formula, name="cosine")
     assert Settings(metric=impostor).fingerprint != Settings(metric="cosine").fingerprint
