@@ -32,7 +32,7 @@ METHODS = ("gossip", "central", "ease", "als", "userknn", "popular")
 SMALL = "ml-latest-small"
 WELL_KNOWN, TRIPLES = 20, 8  # For each genre: its most rated films, and newcomers who like three.
 CLUB_SIZE = 8
-LONE_USERS = 200  # Each one's host chooses its own constants.
+MANY_HOSTS, ROUNDS = 20, 35
 Profiles = dict[str, dict[str, float]]
 
 
@@ -126,16 +126,15 @@ def meddling(datasets: Path) -> None:
         print_row(f"{for_bait:g} and {for_own:g}", f"{won:.2f} of 10", f"{kept:.1f} of 10")
 
 
-def lone(datasets: Path) -> None:
-    header("On ml-100k", "nDCG@10", "Rounds to settle", "To fill the sample", "Its bytes a host")
-    exam = Exam(split_at_random(load(datasets / "ml-100k").ratings, USUAL_SHARE, 0), LONE_USERS, 0)
-    for label, hosts in ("One host", 1), ("One peer a host", len(exam.train.users)):
-        run = simulate(exam.train, hosts=hosts, measure=False)
-        settled = len(run.rounds)
-        run.fill_samples()
-        more, sent = len(run.rounds) - settled, run.population.totals()["sample_bytes"] / hosts
+def hosts(datasets: Path) -> None:
+    header("Hosts", "nDCG@10", "People in the smallest sample", "Sample traffic a host")
+    exam = Exam(split_at_random(load(datasets / "ml-100k").ratings, USUAL_SHARE, 0), 2000, 0)
+    for count in 1, MANY_HOSTS:
+        run = simulate(exam.train, hosts=count, rounds=ROUNDS, measure=False)
+        smallest = min(len(sample.users) if (sample := host.sample()) else 0 for host in run.hosts)
+        sent = run.population.totals()["sample_bytes"] / count
         ndcg = exam.ndcg_of(peers_of(run, exam.train))
-        print_row(label, f"{ndcg:.3f}", settled, f"{more} more", f"{sent / 1e3:,.0f} kB")
+        print_row(count, f"{ndcg:.3f}", smallest, f"{sent / 1e3:,.0f} kB")
 
 
 def speed(datasets: Path) -> None:
@@ -178,7 +177,7 @@ def top_tens(people: Mapping[str, Mapping[str, float]], users: Sequence[str]) ->
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (speed, lone, taste, clubs, meddling)}
+    parts = {part.__name__: part for part in (speed, hosts, taste, clubs, meddling)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("datasets", type=Path)
     parser.add_argument("part", nargs="?", choices=["accuracy", *parts], default="speed")
