@@ -228,3 +228,16 @@ def test_a_host_with_only_a_label_says_what_to_do(setting):
     settings = Settings().changed({setting: "theirs@0123abcd"})
     with pytest.raises(InputError, match=rf"theirs@0123abcd.*pass it as --{setting} FILE\.py:NAME"):
         Host("here", settings)
+
+
+def test_objects_that_differ_only_in_their_values_have_other_labels():
+    class Power:
+        def __init__(self, exponent):
+            self.exponent = exponent
+
+        def __call__(self, one, other):
+            return len(one.keys() & other.keys()) ** self.exponent
+
+    for form in (lambda power: power, lambda power: power.__call__):
+        labels = [str(Settings(metric=form(Power(exponent))).metric) for exponent in (1, 2, 1)]
+        assert labels[0] == labels[2] != labels[1]

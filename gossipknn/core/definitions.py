@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NoReturn, TypeVar
 
 from gossipknn.errors import InputError
@@ -158,6 +158,14 @@ def _described(value: Any, text_of: Callable[[Any], str], seen: set[int]) -> str
         return repr(value)
     if wrapped := getattr(value, "__wrapped__", None) or getattr(value, "func", None):
         return described([wrapped, getattr(value, "args", 0), getattr(value, "keywords", 0)])
+    if isinstance(value, Definition):
+        return value._digest(text_of)
+    if isinstance(value, MethodType):
+        return described([value.__func__, value.__self__])
+    is_users_object = _is_users(sys.modules.get(type(value).__module__)) and id(value) not in seen
+    if is_users_object:
+        seen.add(id(value))
+        return described([type(value), getattr(value, "__dict__", None)])
     return str(getattr(value, "__name__", type(value).__name__))
 
 
@@ -187,7 +195,7 @@ def _used_by(value: FunctionType | type) -> list[Any]:
     return [*used, value.__defaults__, value.__kwdefaults__]
 
 
-def _is_users(module: ModuleType) -> bool:
+def _is_users(module: ModuleType | None) -> bool:
     file = getattr(module, "__file__", None) or sys.prefix
     return not file.startswith((_PACKAGE, sys.prefix, sys.base_prefix))
 

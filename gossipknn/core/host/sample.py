@@ -40,7 +40,8 @@ LEAST_POLLS, MOST_POLLS = 64, 1_000  # In a round. Between them, one for each of
 STRANGERS_PER_REPLY = 6  # With fewer, some peers of a small network would never be named.
 REFRESH_ROUNDS = 1_024  # A sample is polled or drawn anew within this many,
 SLOWEST_REFRESH = 0.25  # and at this many profiles a round at least.
-IDLE_ROUNDS = 3  # With no new profile, before the network counts as too small to fill it.
+# After so many rounds of growing by less than this share, the network is too small to fill it.
+IDLE_ROUNDS, IDLE_GROWTH = 3, 0.005
 # The recommender fits itself to each edition, so small changes wait for this share, or so long.
 EDITION_SHARE, EDITION_ROUNDS = 0.25, 64
 MAX_CANDIDATES, MAX_POLLERS = 20_000, 200_000
@@ -72,7 +73,7 @@ class Sampler:
             swarm,
         )
         self._random = random.Random(seed)
-        self._was_full = False
+        self._was_full, self._last_size = False, 0
         self._has_begun, self._idle_rounds, self._refreshes_due = False, 0, 0.0
         # Dicts keep their order, and so serve as sets with the oldest first.
         self._members: dict[int, None] = {}  # The profile of each is the latest that we were sent.
@@ -86,7 +87,11 @@ class Sampler:
             return _NO_MAIL
         repeats = self._age_polls(trust_silence)
         wanted = self._trim()
-        self._idle_rounds += 1
+        has_grown = len(self._members) > (1 + IDLE_GROWTH) * self._last_size
+        self._idle_rounds, self._last_size = (
+            0 if has_grown else self._idle_rounds + 1,
+            len(self._members),
+        )
         self.is_filling = wanted > 0 and self._idle_rounds <= IDLE_ROUNDS
         self._refreshes_due += max(len(self._members) / REFRESH_ROUNDS, SLOWEST_REFRESH)
         refreshes, self._refreshes_due = int(self._refreshes_due), self._refreshes_due % 1
@@ -107,8 +112,6 @@ class Sampler:
         for peer, start, count in replies[["sender", "leads_at", "lead_count"]].tolist():
             has_profile = self._directory.entries["profile"][peer] != NONE
             if self._polled.pop(peer, None) is not None and has_profile:
-                if peer not in self._members:
-                    self._idle_rounds = 0
                 self._members.pop(peer, None)  # To come last.
                 self._members[peer] = None
                 self._consider(
