@@ -56,8 +56,7 @@ class Definition:
         return str(self), "" if self.is_built_in else self.exact_key
 
     def _digest(self, text_of: Callable[[Any], str]) -> str:
-        parts = [getattr(self, one.name) for one in fields(self) if one.init and one.name != "name"]
-        return hashlib.sha256(_described(parts, text_of, set()).encode()).hexdigest()
+        return hashlib.sha256(_described(self, text_of, set()).encode()).hexdigest()
 
     def set(self, **values: object) -> None:
         """Only for whoever makes it: to all others it is frozen."""
@@ -159,7 +158,8 @@ def _described(value: Any, text_of: Callable[[Any], str], seen: set[int]) -> str
     if wrapped := getattr(value, "__wrapped__", None) or getattr(value, "func", None):
         return described([wrapped, getattr(value, "args", 0), getattr(value, "keywords", 0)])
     if isinstance(value, Definition):
-        return value._digest(text_of)
+        names = [one.name for one in fields(value) if one.init and one.name != "name"]
+        return described([getattr(value, name) for name in names])
     if isinstance(value, MethodType):
         return described([value.__func__, value.__self__])
     is_users_object = _is_users(sys.modules.get(type(value).__module__)) and id(value) not in seen
