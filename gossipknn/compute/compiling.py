@@ -12,13 +12,39 @@ from typing import Any, TypeVar, cast
 import numba
 import platformdirs
 from numba.core import event
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class _OnlyForCallers(JITCodeLibrary):  # type: ignore[misc]
+    """Callers take a copy of its LLVM code, so machine code of its own would never be run."""
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+        self._get_module_for_linking()  # The copy, made before the change below.
+        for function in self._final_module.functions:
+            if not function.is_declaration:
+                function.linkage = "available_externally"
+        super()._finalize_final_module()
+
+
+class _SubroutineCompiler(Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _OnlyForCallers(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
 
 # Kernels allocate nothing. That lets numba leave out reference counting, which would otherwise
 # cost an atomic operation for every array in every call, and much of the time to compile.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-SUBROUTINE = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True}
+SUBROUTINE = {
+    **_OPTIONS,
+    "no_cpython_wrapper": True,
+    "forceinline": True,
+    "pipeline_class": _SubroutineCompiler,
+}
 
 _compiling = event.TimingListener()
 event.register("numba:compiler_lock", _compiling)
