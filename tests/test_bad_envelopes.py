@@ -1,4 +1,5 @@
 from dataclasses import replace
+from struct import pack
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from gossipknn.core.host.host import Host
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Settings
 from gossipknn.core.wire import envelopes as wire
-from gossipknn.core.wire.messages import ASK, GOODBYE, PING, REPLY, Envelope
+from gossipknn.core.wire.messages import ASK, GOODBYE, REPLY, Envelope
 from gossipknn.data.generate import generate
 from gossipknn.errors import InputError
 from gossipknn.simulation.run import simulate
@@ -23,21 +24,26 @@ TASTES = {
 }
 
 
-def forged(kind, profile, *, sender="eve", leads=(), fingerprint=SETTINGS.fingerprint, **changes):
-    """One message to ann, with a profile."""
-    messages = np.zeros(1, wire.WIRE_MESSAGE)
-    messages["kind"], messages["flags"], messages["lead_count"] = kind, wire.ENCLOSED, len(leads)
-    messages["purpose"] = 1
-    parcel = wire.Parcel(
-        replace(Ratings.from_profiles({sender: profile}), **changes),
-        np.array([7], np.uint32),
-        ["ann"],
-        [address for address, _ in leads],
-        messages,
-        np.zeros((0, 32), np.uint8),
-        np.array([(at, claim) for at, (_, claim) in enumerate(leads, 1)], wire.WIRE_LEAD),
-    )
-    return Envelope("evil", "host-0", wire.encode(parcel, fingerprint))
+def varint(number):
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
+
+
+def listed(names):
+    return "".join(f"{name}\0" for name in names).encode()
+
+
+def forged(
+    kind, profile, *, sender="eve", leads=(), fingerprint=SETTINGS.fingerprint, steps=None, **others
+):
+    """One message to ann, with a profile, written from the manual and not by the package."""
+    ratings = varint(len(profile)) + b"\0\0"
+    for step, value in zip(steps or [2] * len(profile), profile.values(), strict=True):
+        ratings += varint(step) + pack("<f", value)
+    message = pack("<BBBBI", kind, 1, 0, 1 + 2 + 4 + 128, 7) + varint(len(ratings))
+    message += varint(len(leads)) + b"".join(pack("<Bf", 0, claim) for _, claim in leads)
+    names = listed([sender]), listed(["ann"]), listed(address for address, _ in leads)
+    sections = wire.Sections(*names, message, ratings, listed(profile))._replace(**others)
+    return Envelope("evil", "host-0", wire.encode(sections, fingerprint))
 
 
 @pytest.fixture
@@ -62,11 +68,17 @@ def test_mutated_envelopes_leave_a_host_whole(seed):
     [
         (forged(ASK, {"a": np.nan}), "malformed"),
         (forged(ASK, {"a": np.inf}), "malformed"),
-        (forged(ASK, {"a": 5, "b": 4}, columns=np.array([0, 0], np.int32)), "malformed"),
-        (forged(ASK, {"a": 5, "b": 4}, columns=np.array([0, 9], np.int32)), "malformed"),
+        (forged(ASK, {"a": 5, "b": 4}, steps=[2, 0]), "malformed"),
+        (forged(ASK, {"a": 5, "b": 4}, items=b"a\0a\0"), "malformed"),
+        (forged(ASK, {"a": 5}, items=b"\xff\0"), "malformed"),
+        (forged(ASK, {"a": 5}, senders=b""), "malformed"),
+        (forged(ASK, {"a": 5}, recipients=b"ann\0bob\0"), "malformed"),
+        (forged(REPLY, {}, leads=[("meet-3/", 0.5)]), "malformed"),
+        (forged(REPLY, {}, leads=[("evil/x", 0.5)], mentioned=b""), "malformed"),
+        (forged(ASK, {"a": 5, "b": 4}, steps=[2, 18]), "malformed"),
         (forged(REPLY, {}, leads=[("all/x", 0.5)]), "malformed"),
         (forged(REPLY, {}, leads=[("evil/x", np.nan)]), "malformed"),
-        (forged(99, {}), "malformed"),
+        (forged(15, {}), "malformed"),
         (forged(ASK, {"x" * 600: 1}), "too large"),
         (forged(ASK, dict.fromkeys(map(str, range(100_001)), 1)), "too large"),
         (
@@ -84,6 +96,40 @@ def test_a_bad_envelope_is_counted_and_dropped(host, envelope, reason):
     assert host.drain() == []
 
 
+def test_a_bad_envelope_spoils_none_that_came_with_it(host):
+    host.receive([forged(ASK, {"a": np.nan}, sender="mal"), forged(ASK, TASTES["ann"])])
+    assert host.refused == {"malformed": 1}
+    assert neighbors_of_ann(host) == ["evil/eve", "host-0/bob"]
+    assert "evil/mal" not in host.directory.names
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_any_profile_crosses_the_wire_unchanged(seed):
+    random = np.random.default_rng(seed)
+    odd = ["0", "007", "7", "-1", "999999999", "1000000000", "\u0663", "Amélie", "a/b"]
+    items = [*odd, *map(str, random.integers(8, 10 ** random.integers(2, 10), 200))]
+    values = random.normal(size=random.choice([1, 5, 32, 33, 500])).astype(np.float32).tolist()
+    profiles = {
+        name: {str(item): random.choice(values) for item in random.choice(items, size)}
+        for name, size in (("é", 1), ("a/b", 30), ("7", 400), ("x" * 512, 100))
+    }
+    run = simulate(Ratings.from_profiles(profiles), k=3, hosts=2, rounds=8, measure=False)
+    copies = [run.neighborhood(name).profiles for name in profiles]
+    pairs = [(user, held.profile(row)) for held in copies for row, user in enumerate(held.users)]
+    assert len(pairs) > 10
+    assert all(profile == profiles[user] for user, profile in pairs)
+
+
+def test_a_rating_of_a_numbered_item_takes_about_a_byte():
+    random = np.random.default_rng(0)
+    profile = {str(item): random.integers(1, 6) for item in random.choice(8_000, 1_000)}
+    host = Host("host-0", SETTINGS)
+    host.put(Ratings.from_profiles({"ann": profile}))
+    host.receive([forged(ASK, dict.fromkeys(list(profile)[:9], 5))])
+    [reply] = host.drain()
+    assert len(profile) / 2 < reply.size() < 1.2 * len(profile)
+
+
 def test_an_honest_stranger_gains_a_place(host):
     host.receive([forged(ASK, TASTES["ann"])])
     assert neighbors_of_ann(host) == ["evil/eve", "host-0/bob"]
@@ -93,9 +139,7 @@ def test_a_claimed_similarity_gains_no_place(host):
     host.receive([forged(REPLY, {"z": 5}, leads=[("evil/twin", 1.0)])])
     host.tick()
     [asked] = host.drain()
-    parcel = wire.decode(asked.payload, SETTINGS.fingerprint, asked.recipient)
-    assert "twin" in parcel.recipients
-    assert (parcel.messages["purpose"] != PING).any()
+    assert b"twin\0" in wire.decode(asked.payload, SETTINGS.fingerprint).recipients
     host.receive([forged(REPLY, {"z": 5}, sender="twin")])
     assert neighbors_of_ann(host) == ["host-0/bob", "host-0/cat"]
 

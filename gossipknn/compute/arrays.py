@@ -1,11 +1,9 @@
-"""The arrays that kernels work on: their types, growing them, and renumbering their ids."""
+"""The arrays that kernels work on: their types, and growing and copying them."""
 
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-
-from gossipknn.compute.compiling import kernel
 
 Record: TypeAlias = Any  # One element of a record array. Kernels read its fields as attributes.
 Records: TypeAlias = NDArray[Any]
@@ -31,26 +29,3 @@ def grown(array: NDArray[Any], length: int) -> NDArray[Any]:
 def copied(records: Records) -> Records:
     """As bytes: numpy would go field by field."""
     return records.view(np.uint8).copy().view(records.dtype)
-
-
-def renumbered(ids: NDArray[Any], scratch: Ids) -> tuple[Ids, Ids]:
-    """Each id once, in order of first appearance, and the place of every id in that list.
-
-    `scratch` has a zero for every possible id, and is left so. Only those in `ids` are touched.
-    """
-    places, distinct = ids.astype(np.int32), np.empty(len(ids), np.int32)
-    return distinct[: _renumber(places, distinct, scratch)], places
-
-
-@kernel
-def _renumber(ids: Ids, distinct: Ids, place_of: Ids) -> int:
-    count = 0
-    for at in range(len(ids)):
-        if place_of[ids[at]] == 0:
-            distinct[count] = ids[at]
-            count += 1
-            place_of[ids[at]] = count
-        ids[at] = place_of[ids[at]] - 1
-    for seen in distinct[:count]:
-        place_of[seen] = 0
-    return count

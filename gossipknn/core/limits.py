@@ -10,6 +10,8 @@ MAX_SAMPLE_PROFILES, MAX_SAMPLE_RATINGS = 10_000, 10_000_000
 MAX_ENVELOPE_BYTES = 1_000_000  # Under the 1 MiB that brokers commonly allow.
 MAX_UNPACKED_BYTES = 8_000_000
 MAX_ENVELOPE_MESSAGES = 20_000
+MAX_MENTIONED = 65_535  # Peers that one envelope's leads and swaps name.
+MAX_ITEM_NUMBER = 999_999_999  # An item id that is a greater number travels as text.
 
 # From any one sender. A host sends another about 50 packets a second at the most.
 MAX_PACKETS_PER_S = 500

@@ -32,10 +32,7 @@ def mutated(payload: bytes, dice: random.Random) -> bytes:
     unpacker.feed(body)
     fields = list(unpacker)
     for at in dice.sample(range(1, len(fields)), dice.choice([1, 1, 2, 3])):
-        if isinstance(fields[at], str):
-            fields[at] = _damaged(fields[at].encode(), dice).decode(errors="ignore")
-        else:
-            fields[at] = _damaged(fields[at], dice)
+        fields[at] = _damaged(fields[at], dice)
     return payload[:1] + zstandard.compress(b"".join(map(msgpack.packb, fields)), 1)
 
 

@@ -15,7 +15,6 @@ from gossipknn.core.host.routing import Routes, routes_of
 from gossipknn.core.protocols.meeting import Claims, MeetingPoints
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Settings
-from gossipknn.core.wire.envelopes import BadEnvelope, can_carry
 from gossipknn.core.wire.messages import (
     CLAIM,
     GOODBYE,
@@ -28,7 +27,7 @@ from gossipknn.core.wire.messages import (
     bare_mail,
     merged,
 )
-from gossipknn.core.wire.post import Post
+from gossipknn.core.wire.post import Post, can_carry
 from gossipknn.errors import InputError
 
 # A host or a network counts as settled once this share of its peers is. Not all: among many,
@@ -143,16 +142,15 @@ class Host(Knowledge):
         """Answer these envelopes, and whatever this host's peers have sent each other."""
         for_peers: list[Mail] = []
         for_shards: list[Mail] = []
-        for envelope in envelopes:
-            try:
-                mail = self.post.open(envelope)
-            except BadEnvelope as error:
-                self.refused[str(error)] += 1
-                continue
-            if envelope.recipient in SHARD_CHANNELS:
-                for_shards.append(mail)
-            else:
-                (self._polls_in if mail.messages["kind"][0] >= POLL else for_peers).append(mail)
+        for mail in self.post.open(envelopes, self.refused):
+            kinds = mail.messages["kind"]
+            for pile, chosen in (
+                (for_peers, kinds < VISIT),
+                (for_shards, (kinds == VISIT) | (kinds == CLAIM)),
+                (self._polls_in, kinds >= POLL),
+            ):
+                if chosen.any():
+                    pile.append(mail.where(chosen))
         local, self._local = self._local, []
         own_visits, self._own_visits = self._own_visits, []
         if for_shards or own_visits:

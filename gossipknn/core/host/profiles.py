@@ -1,6 +1,7 @@
 """Every profile that a host's peers own or hold, each version stored once and never changed."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from gossipknn.compute.arrays import NONE, Ids, grown
 from gossipknn.compute.compiling import kernel
 from gossipknn.compute.dice import scrambled
-from gossipknn.core.host.names import Directory, Vocabulary, keys_of
+from gossipknn.core.host.names import Directory, Items, keys_of
 from gossipknn.core.measures.built_in import Metric
 from gossipknn.core.measures.scoring import PROFILE, Scorer, Shelf
 from gossipknn.core.ratings import Ratings, offsets_of, positions_of
@@ -19,7 +20,7 @@ class ProfileStore:
     """Its shelf is only added to, or replaced whole, so another thread can go on reading one."""
 
     def __init__(self, directory: Directory, metric: Metric) -> None:
-        self.item_names = Vocabulary()
+        self.item_names = Items()
         self.scorer = Scorer(metric, self.item_names.names)
         self.shelf = Shelf(
             np.zeros(1, PROFILE), np.zeros(0, np.int32), *np.zeros((2, 0), np.float32)
@@ -32,12 +33,16 @@ class ProfileStore:
     def __len__(self) -> int:
         return self.profile_count - len(self._free)
 
+    def find(self, owners: Ids, versions: NDArray[np.uint32]) -> Ids:
+        """The id of each owner's latest profile if it has that version, or else NONE."""
+        ids: Ids = self._directory.entries["profile"][owners]
+        ids[(owners == NONE) | (self.shelf.profiles["version"][ids] != versions)] = NONE
+        return ids
+
     def ids(self, owners: Ids, versions: NDArray[np.uint32], ratings: Ratings) -> Ids:
         """The id of each profile in `ratings`, stored now if that version was not yet."""
-        ids: Ids = self._directory.entries["profile"][owners]
-        stored = ids != NONE
-        stored[stored] = self.shelf.profiles["version"][ids[stored]] == versions[stored]
-        new = np.flatnonzero(~stored)
+        ids = self.find(owners, versions)
+        new = np.flatnonzero(ids == NONE)
         if len(new):
             new_ratings = ratings if len(new) == len(ids) else ratings.take(new)
             ids[new] = self._append(owners[new], versions[new], new_ratings)
@@ -89,8 +94,8 @@ class ProfileStore:
         profiles = grown(self.shelf.profiles, self.profile_count)
         items, values, weights = (grown(column, self.rating_count) for column in self.shelf[1:])
         span = slice(start, self.rating_count)
-        items[span] = self.item_names.ids(ratings.items)[ratings.columns]
-        values[span] = ratings.values
+        ratings = self._in_wire_order(ratings)
+        items[span], values[span] = ratings.columns, ratings.values
         weights[span], profiles["size"][ids] = self.scorer.weigh(ratings)
         profiles["start"][ids] = start + ratings.offsets[:-1]
         profiles["length"][ids] = ratings.lengths
@@ -98,6 +103,15 @@ class ProfileStore:
         profiles["version"][ids] = versions
         self.shelf = Shelf(profiles, items, values, weights)
         return ids
+
+    def _in_wire_order(self, ratings: Ratings) -> Ratings:
+        """Over the host's items. Sums are then rounded alike for a peer here and one elsewhere."""
+        columns = self.item_names.ids(ratings.items)[ratings.columns]
+        keys = np.repeat(np.arange(len(ratings.users)) << 32, ratings.lengths)
+        keys += self.item_names.numbers[columns]
+        order = np.argsort(keys, kind="stable")
+        items = self.item_names.names
+        return replace(ratings, items=items, columns=columns[order], values=ratings.values[order])
 
 
 def versions_of(ratings: Ratings) -> NDArray[np.uint32]:

@@ -1,61 +1,50 @@
-"""The bytes of an envelope. Decoding checks everything, since kernels check nothing."""
+"""An envelope's sections, and the frame around them. Reading checks all that kernels rely on."""
 
 import threading
-from dataclasses import replace
+from collections.abc import Sequence
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgpack
 import numpy as np
 import zstandard
-from numpy.typing import NDArray
 
-from gossipknn.compute.arrays import Ids, Records
-from gossipknn.compute.compiling import kernel
+from gossipknn.compute.arrays import NONE, Records
 from gossipknn.core import limits
-from gossipknn.core.addresses import SHARD_CHANNELS, are_addresses
-from gossipknn.core.ratings import Ratings, offsets_of
-from gossipknn.core.wire.messages import CLAIM, HAS_SKETCH, POLL, SKETCH_BYTES, VISIT, WITHDRAWAL
+from gossipknn.core.addresses import SHARD_CHANNELS, is_host_name
+from gossipknn.core.host.names import Vocabulary
+from gossipknn.core.ratings import Ratings
+from gossipknn.core.wire.messages import Envelope, Mail, new_outbox
+from gossipknn.core.wire.packing import LAYOUT, read_envelopes
+from gossipknn.core.wire.profiles import ENCLOSURE, take_profiles
 
 VERSION = 2
-ENCLOSED = 128  # A flag: the sender's profile is in the envelope.
-
-WIRE_MESSAGE = np.dtype(
-    [
-        ("kind", "u1"),
-        ("purpose", "u1"),
-        ("tag", "u1"),
-        ("flags", "u1"),
-        ("sender", "<u2"),  # A place in `senders`.
-        ("recipient", "<u2"),  # A place in `recipients`.
-        ("swap", "<u2"),  # A place in `mentioned` counted from 1, or 0 for no one.
-        ("lead_count", "<u2"),
-        ("held", "<u4"),
-        ("key", "<u4"),
-        ("bar", "<f4"),
-    ]
-)
-WIRE_SENDER = np.dtype([("version", "<u4"), ("length", "<u4")])
-WIRE_LEAD = np.dtype([("peer", "<u2"), ("similarity", "<f4")])  # `peer` counts like `swap`.
-MAX_MENTIONED = 2**16 - 1
-
-_FIELD_TYPES = (int, str, str, str, str, bytes, bytes, bytes, bytes, bytes, bytes)
+_FIRST_BYTE = bytes([VERSION])
 
 
 class BadEnvelope(Exception):
     """Another host's mistake. The one argument is a reason, from a fixed few, to count it under."""
 
 
-class Parcel(NamedTuple):
-    """An envelope's content. It has only names for its senders, so it cannot speak for others."""
+class Sections(NamedTuple):
+    """In a list of names, each is followed by NUL."""
 
-    profiles: Ratings  # A row for each sender, empty unless a message encloses it.
-    versions: NDArray[np.uint32]  # (senders,)
-    recipients: list[str]
-    mentioned: list[str]  # Whole addresses.
-    messages: Records  # WIRE_MESSAGE
-    sketches: NDArray[np.uint8]  # (messages that `has_sketch`, SKETCH_BYTES)
-    leads: Records  # WIRE_LEAD, message after message
+    senders: bytes  # Only names, so that a host cannot speak for another's peers.
+    recipients: bytes
+    mentioned: bytes  # Whole addresses.
+    messages: bytes
+    profiles: bytes
+    items: bytes
+
+
+class Parcel(NamedTuple):
+    """What some envelopes hold."""
+
+    addresses: bytes
+    mail: Mail  # Its peers are places in `addresses`, and its profiles in `enclosures`.
+    enclosures: Records  # ENCLOSURE
+    profiles: bytes
+    items: bytes
 
 
 class _Zstd(threading.local):
@@ -65,160 +54,125 @@ class _Zstd(threading.local):
 
 
 _zstd = _Zstd()
+_FIELD_TYPES = (int, *[bytes] * len(Sections._fields))
 
 
-def has_sketch(messages: Records) -> NDArray[np.bool_]:
-    chosen: NDArray[np.bool_] = messages["flags"] & HAS_SKETCH != 0
-    return chosen
-
-
-def encode(parcel: Parcel, fingerprint: int) -> bytes | None:
-    """The payload, or None if the parcel is too much for one envelope."""
-    if len(parcel.messages) > limits.MAX_ENVELOPE_MESSAGES or len(parcel.mentioned) > MAX_MENTIONED:
-        return None
-    profiles = parcel.profiles
-    senders = np.empty(len(profiles.users), WIRE_SENDER)
-    senders["version"], senders["length"] = parcel.versions, profiles.lengths
-    # Steps from one column to the next, wrapping around, are mostly small and compress well.
-    steps = profiles.columns.astype("<u2" if len(profiles.items) <= 2**16 else "<u4")
-    steps[1:] -= steps[:-1].copy()
-    with np.errstate(over="ignore"):
-        halves = profiles.values.astype("<f2")
-    values = halves if (halves == profiles.values).all() else profiles.values.astype("<f4")
-
-    lists = profiles.users, parcel.recipients, parcel.mentioned, profiles.items
-    columns = parcel.messages, parcel.sketches, parcel.leads, senders, steps, values
-    texts = ["\0".join([*names, ""]) for names in lists]
-    fields = fingerprint, *texts, *(column.tobytes() for column in columns)
-    body = b"".join(map(msgpack.Packer().pack, fields))
+def encode(sections: Sections, fingerprint: int) -> bytes | None:
+    """The payload, or None if it is too much for one envelope."""
+    body = b"".join(map(msgpack.Packer(buf_size=1024).pack, (fingerprint, *sections)))
     if len(body) > limits.MAX_UNPACKED_BYTES:
         return None
-    payload = bytes([VERSION]) + _zstd.compress(body)
+    payload = _FIRST_BYTE + _zstd.compress(body)
     return payload if len(payload) <= limits.MAX_ENVELOPE_BYTES else None
-
-
-def can_carry(profile: Ratings) -> bool:
-    """Whether one user's ratings fit in an envelope, with room for the message around them."""
-    items = [profile.items[column] for column in profile.columns.tolist()]
-    alone = replace(profile, items=items, columns=np.arange(len(items), dtype=np.int32))
-    no_mail = np.zeros(0, WIRE_MESSAGE), np.zeros(0, np.uint8), np.zeros(0, WIRE_LEAD)
-    payload = encode(Parcel(alone, np.ones(1, np.uint32), [], [], *no_mail), fingerprint=0)
-    return payload is not None and len(payload) <= 0.95 * limits.MAX_ENVELOPE_BYTES
 
 
 def unpacked_size(payload: bytes) -> int:
     """The work that a payload stands for, read from its header."""
-    _require(len(payload) <= limits.MAX_ENVELOPE_BYTES, "too large")
-    _require(payload[:1] == bytes([VERSION]), "other version")
+    require(len(payload) <= limits.MAX_ENVELOPE_BYTES, "too large")
+    require(payload[:1] == _FIRST_BYTE, "other version")
     try:
         size = zstandard.frame_content_size(payload[1:20])
     except zstandard.ZstdError:
         raise BadEnvelope("malformed") from None
-    _require(0 < size <= limits.MAX_UNPACKED_BYTES, "too large")
+    require(0 < size <= limits.MAX_UNPACKED_BYTES, "too large")
     return size
 
 
-def decode(payload: bytes, fingerprint: int, channel: str) -> Parcel:
-    unpacked_size(payload)
+def decode(payload: bytes, fingerprint: int) -> Sections:
+    size = unpacked_size(payload)
     try:
         # The body is a plain run of values. With no arrays or maps, nothing in it can nest.
-        unpacker = msgpack.Unpacker(max_array_len=0, max_map_len=0, read_size=1024)
+        unpacker = msgpack.Unpacker(max_array_len=0, max_map_len=0, read_size=size)
         unpacker.feed(_zstd.decompress(payload[1:]))
         fields = list(islice(unpacker, len(_FIELD_TYPES) + 1))
-        _require(tuple(map(type, fields)) == _FIELD_TYPES)
-        _require(fields[0] == fingerprint, "other settings")
-        parcel = _parcel_from(*fields[1:])
     except (ValueError, OverflowError, zstandard.ZstdError, msgpack.UnpackException):
         raise BadEnvelope("malformed") from None
-    _check_messages(parcel, to_shard=channel in SHARD_CHANNELS)
-    _check_profiles(parcel.profiles)
-    return parcel
+    require(tuple(map(type, fields)) == _FIELD_TYPES)
+    require(fields[0] == fingerprint, "other settings")
+    return Sections(*fields[1:])
 
 
-def _parcel_from(
-    names: str, recipients: str, mentioned: str, items: str, *columns: bytes
-) -> Parcel:
-    messages, sketches, leads, sender_bytes, step_bytes, value_bytes = columns
-    senders = np.frombuffer(sender_bytes, WIRE_SENDER)
-    _require(_largest(senders["length"]) <= limits.MAX_PROFILE_RATINGS, "too large")
-    offsets = offsets_of(senders["length"])
-    count = int(offsets[-1])
-    steps = np.frombuffer(step_bytes, "<u2" if len(step_bytes) == 2 * count else "<u4")
-    values = np.frombuffer(value_bytes, "<f2" if len(value_bytes) == 2 * count else "<f4")
-    profiles = Ratings(
-        _names(names, limits.MAX_ENVELOPE_MESSAGES),
-        _names(items, min(count, len(steps))),
-        offsets,
-        np.cumsum(steps, dtype=steps.dtype).astype(np.int32),
-        values.astype(np.float32),
-    )
-    _require(are_addresses(mentioned))  # One on a shared channel would make an ask a broadcast.
-    _require(len(steps) == len(values) == count and len(senders) == len(profiles.users))
-    return Parcel(
-        profiles,
-        senders["version"].astype(np.uint32),
-        _names(recipients, limits.MAX_ENVELOPE_MESSAGES),
-        _names(mentioned, MAX_MENTIONED, longest=2 * limits.MAX_NAME_LENGTH),
-        np.frombuffer(messages, WIRE_MESSAGE),
-        np.frombuffer(sketches, np.uint8).reshape(-1, SKETCH_BYTES),
-        np.frombuffer(leads, WIRE_LEAD),
-    )
+def parcel_of(envelopes: Sequence[Envelope], fingerprint: int) -> Parcel:
+    """Many are read as one, since a host with few peers gets mostly envelopes of one message."""
+    opened = [decode(envelope.payload, fingerprint) for envelope in envelopes]
+    layouts, addresses = _layouts(envelopes, opened), list[bytes]()
+    for (sender, recipient, _), sections in zip(envelopes, opened, strict=True):
+        require(is_host_name(sender))
+        addresses += _on(sender, sections.senders), _on(recipient, sections.recipients)
+        addresses.append(sections.mentioned)
+    *_, messages, profiles, items = (b"".join(column) for column in zip(*opened, strict=True))
+
+    count = int((layouts["mentioned"] - layouts["recipients"]).sum())
+    outbox, enclosures = new_outbox(count, len(messages) // 5), np.empty(count, ENCLOSURE)
+    enclosed = read_envelopes(np.frombuffer(messages, np.uint8), layouts, outbox, enclosures)
+    require(enclosed != NONE)
+    mail = Mail(outbox.messages, outbox.leads[: outbox.used.leads])
+    return Parcel(b"".join(addresses), mail, enclosures[:enclosed], profiles, items)
 
 
-def _names(text: str, most: int, longest: int = limits.MAX_NAME_LENGTH) -> list[str]:
-    _require(text.count("\0") <= most, "too large")
-    names = text.split("\0")[:-1]
-    _require(max(map(len, names), default=0) <= longest, "too large")
-    _require(len(set(names)) == len(names))
-    return names
+def ratings_in(parcel: Parcel, enclosures: Records) -> Ratings:
+    """With no names for their users."""
+    most = int((enclosures["stop"] - enclosures["start"]).sum())
+    offsets, codes = np.zeros(len(enclosures) + 1, np.int64), np.empty(most, np.int32)
+    data, values = np.frombuffer(parcel.profiles, np.uint8), np.empty(most, np.float32)
+    require(take_profiles(data, enclosures, offsets, codes, values))
+    require(np.diff(offsets).max() <= limits.MAX_PROFILE_RATINGS, "too large")
+    codes, values = codes[: offsets[-1]], values[: offsets[-1]]
+    require((np.abs(values) <= limits.MAX_RATING).all())  # Which NaN is not.
 
-
-def _check_messages(parcel: Parcel, to_shard: bool) -> None:
-    messages, leads, mentioned = parcel.messages, parcel.leads, parcel.mentioned
-    _require(0 < len(messages) <= limits.MAX_ENVELOPE_MESSAGES, "too large")
-    kinds = set(messages["kind"].tobytes())
-    _require(all(kind <= WITHDRAWAL and (kind in (VISIT, CLAIM)) == to_shard for kind in kinds))
-    _require(min(kinds) >= POLL or max(kinds) < POLL)  # The sample's mail travels apart.
-    _require(parcel.recipients == [""] or not to_shard)
-    _require(_largest(messages["sender"]) < len(parcel.profiles.users))
-    _require(_largest(messages["recipient"]) < len(parcel.recipients))
-    _require(_largest(messages["swap"]) <= len(mentioned))
-    _require(len(parcel.sketches) == np.count_nonzero(has_sketch(messages)))
-    _require(np.isfinite(messages["bar"]).all())
-    _require(_largest(messages["lead_count"]) <= limits.MAX_K, "too large")
-    _require(messages["lead_count"].sum() == len(leads))
-    _require(_within(leads["peer"], 1, len(mentioned)) and np.isfinite(leads["similarity"]).all())
-
-
-def _check_profiles(profiles: Ratings) -> None:
-    if len(profiles.columns):
-        _require("" not in profiles.items)
-        _require(_within(profiles.columns, 0, len(profiles.items) - 1))
-        _require(_within(profiles.values, -limits.MAX_RATING, limits.MAX_RATING))
+    distinct, inverse = np.unique(codes, return_inverse=True)
+    columns = inverse.astype(np.int32)
+    places, listed = ~distinct[distinct < 0], parcel.items.split(b"\0")
+    items = texts_of([listed[place] for place in places.tolist()])
+    items += map(str, distinct[len(places) :].tolist())
+    if len(places):  # Numbers rise, and so cannot repeat.
+        known = Vocabulary()
+        columns, items = known.ids(items)[columns], known.names
         # An item that counted twice could make a similarity as high as its sender liked.
-        last_rater = np.zeros(len(profiles.items), np.int32)
-        _require(not _repeats_an_item(profiles.offsets, profiles.columns, last_rater))
+        pairs = np.repeat(np.arange(len(enclosures)) << 32, np.diff(offsets)) + columns
+        require("" not in items and np.diff(np.sort(pairs)).all())
+    return Ratings([""] * len(enclosures), items, offsets, columns, values)
 
 
-@kernel
-def _repeats_an_item(offsets: NDArray[np.int64], columns: Ids, last_rater: Ids) -> bool:
-    for rater in range(1, len(offsets)):
-        for column in columns[offsets[rater - 1] : offsets[rater]]:
-            if last_rater[column] == rater:
-                return True
-            last_rater[column] = rater
-    return False
+def texts_of(names: list[bytes], longest: int = limits.MAX_NAME_LENGTH) -> list[str]:
+    try:
+        texts = [name.decode() for name in names]
+    except UnicodeDecodeError:
+        raise BadEnvelope("malformed") from None
+    require(max(map(len, texts), default=0) <= longest, "too large")
+    return texts
 
 
-def _largest(column: NDArray[Any]) -> int:
-    return int(column.max(initial=0))
-
-
-def _within(column: NDArray[Any], least: float, most: float) -> bool:
-    """False if there is a NaN."""
-    return len(column) == 0 or bool(least <= column.min() and column.max() <= most)
-
-
-def _require(condition: object, reason: str = "malformed") -> None:
+def require(condition: object, reason: str = "malformed") -> None:
     if not condition:
         raise BadEnvelope(reason)
+
+
+def _layouts(envelopes: Sequence[Envelope], opened: list[Sections]) -> Records:
+    layouts, end, ends = [], 0, [0, 0, 0]
+    for envelope, sections in zip(envelopes, opened, strict=True):
+        senders, recipients, mentioned, items = map(_count, (*sections[:3], sections.items))
+        require(max(senders, recipients) <= limits.MAX_ENVELOPE_MESSAGES, "too large")
+        require(mentioned <= limits.MAX_MENTIONED and items <= len(sections.profiles), "too large")
+        firsts = (
+            end,
+            end + senders,
+            end + senders + recipients,
+            end + senders + recipients + mentioned,
+        )
+        lengths = len(sections.messages), len(sections.profiles), items
+        spans = [(start, start + length) for start, length in zip(ends, lengths, strict=True)]
+        layouts.append((envelope.recipient in SHARD_CHANNELS, *firsts, *spans))
+        end, ends = firsts[-1], [stop for _, stop in spans]
+    return np.array(layouts, LAYOUT)
+
+
+def _count(names: bytes) -> int:
+    require(not names or names[-1] == 0)
+    return names.count(0)
+
+
+def _on(host: str, names: bytes) -> bytes:
+    """The addresses of these peers of a host."""
+    prefix = f"{host}/".encode()
+    return (prefix + names.replace(b"\0", b"\0" + prefix))[: -len(prefix)]

@@ -1,26 +1,25 @@
 """Mail between hosts: from one host's ids to names in an envelope, and on to the other's ids."""
 
-import math
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any
+import threading
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gossipknn.compute.arrays import NONE, Ids, Records, grown, renumbered
-from gossipknn.core.addresses import address_of, is_host_name, name_in
+from gossipknn.compute.arrays import NONE, Ids, grown
+from gossipknn.core import limits
+from gossipknn.core.addresses import SHARDS, THIS_HOST, are_addresses
 from gossipknn.core.host.names import Directory
 from gossipknn.core.host.profiles import ProfileStore
-from gossipknn.core.limits import MAX_ENVELOPE_MESSAGES
-from gossipknn.core.ratings import offsets_of, positions_of
+from gossipknn.core.ratings import Ratings
 from gossipknn.core.wire import envelopes as wire
-from gossipknn.core.wire.messages import LEAD, MESSAGE, Envelope, Mail
+from gossipknn.core.wire.messages import ASK, Envelope, Mail, bare_mail
+from gossipknn.core.wire.packing import TARGET_ITEMS, Paper, write_envelope
+from gossipknn.core.wire.profiles import MOST_LEVELS, new_listing
 
-# Messages are cut into envelopes of about this many bytes before compression, which halves them.
-# Each lists its names afresh, and looking those up is most of the cost of the wire.
-TARGET_BYTES = 1_500_000
-_COPIED_FIELDS = ("kind", "purpose", "flags", "tag", "lead_count", "held", "key", "bar")
+_OPENED_AT_ONCE = 500_000  # Unpacked bytes.
 
 
 class Post:
@@ -29,109 +28,120 @@ class Post:
     ) -> None:
         self._host, self._fingerprint = host, fingerprint
         self._directory, self._store = directory, store
-        self._places: Ids = np.zeros(0, np.int32)  # All zeros between uses.
 
     def seal(self, mail: Mail) -> list[Envelope]:
         """One envelope for each host that the mail is for, or more if one would be too large."""
         hosts = self._directory.entries["host"][mail.messages["recipient"]]
         # Sorted by sender too, so that a profile is seldom in two envelopes for one host.
-        order = np.lexsort((mail.messages["sender"], hosts))
-        recipients, starts = np.unique(hosts[order], return_index=True)
+        order = np.argsort(hosts.astype(np.int64) << 32 | mail.messages["sender"], kind="stable")
+        hosts, names = hosts[order], self._directory.hosts.names
+        starts = np.flatnonzero(np.diff(hosts, prepend=NONE)).tolist()
+        paper = _papers.for_ids(len(self._directory.names), len(self._store.item_names.names))
         return [
-            Envelope(self._host, self._directory.hosts.names[host], payload)
-            for host, positions in zip(recipients, np.split(order, starts[1:]), strict=False)
-            for payload in self._payloads(mail.take(positions))
+            Envelope(self._host, names[hosts[start]], payload)
+            for start, stop in pairwise([*starts, len(order)])
+            for payload in self._payloads(mail, order[start:stop], paper)
         ]
 
-    def open(self, envelope: Envelope) -> Mail:
-        """Raises BadEnvelope before it has stored anything."""
-        if not is_host_name(envelope.sender):
-            raise wire.BadEnvelope("malformed")
-        parcel = wire.decode(envelope.payload, self._fingerprint, envelope.recipient)
-        packed, directory = parcel.messages, self._directory
-        senders = directory.ids([address_of(envelope.sender, n) for n in parcel.profiles.users])
-        recipients = directory.ids([address_of(envelope.recipient, n) for n in parcel.recipients])
-        mentioned = np.concatenate([[NONE], directory.ids(parcel.mentioned)])
+    def open(self, envelopes: Iterable[Envelope], refused: Counter[str]) -> Iterator[Mail]:
+        """Bad envelopes are counted by their reason, and nothing of them is stored."""
+        for batch in _batches(envelopes):
+            try:
+                yield self._opened(batch)
+            except wire.BadEnvelope as error:
+                if len(batch) == 1:
+                    refused[str(error)] += 1
+                for envelope in batch if len(batch) > 1 else ():
+                    yield from self.open([envelope], refused)
 
-        messages = np.zeros(len(packed), MESSAGE)
-        for field in _COPIED_FIELDS:
-            messages[field] = packed[field]
-        messages["flags"] &= wire.ENCLOSED - 1
-        messages["sender"] = senders[packed["sender"]]
-        messages["version"] = parcel.versions[packed["sender"]]
-        messages["recipient"] = recipients[packed["recipient"]]
-        messages["swap"] = mentioned[packed["swap"]]
-        messages["sketch"][wire.has_sketch(packed)] = parcel.sketches
-        messages["leads_at"] = offsets_of(packed["lead_count"])[:-1]
-        messages["profile"] = self._store_enclosed(parcel, senders)
-        leads = np.empty(len(parcel.leads), LEAD)
-        leads["peer"] = mentioned[parcel.leads["peer"]]
-        leads["similarity"] = parcel.leads["similarity"]
-        return Mail(messages, leads)
+    def _payloads(self, mail: Mail, order: NDArray[np.intp], paper: Paper) -> Iterator[bytes]:
+        items, most = self._store.item_names, len(order)
+        book, shelf = self._directory.spellings.book, self._store.shelf
+        while len(order):
+            count = write_envelope(*mail, order[:most], book, shelf, items.numbers, paper)
+            ends, (before, latest) = paper.lengths.tolist(), paper.items.span.tolist()
+            written = [paper.sections[at, :end].tobytes() for at, end in enumerate(ends)]
+            listed = items.names_of(paper.items.ids[: latest - before])
+            sections = wire.Sections._make([*written, "\0".join([*listed, ""]).encode()])
+            if payload := wire.encode(sections, self._fingerprint):
+                yield payload
+            elif count > 1:  # A single message fits, as its profile was tried when its peer joined.
+                most = count // 2
+                continue
+            order, most = order[count:], max(2 * most, 1)
 
-    def _store_enclosed(self, parcel: wire.Parcel, senders: Ids) -> Ids:
-        """The profile that each message encloses, or NONE."""
-        enclosing = parcel.messages["flags"] >= wire.ENCLOSED
-        profile_of: Ids = np.full(len(senders), NONE, np.int32)
-        if enclosing.any():
-            rows = np.flatnonzero(np.bincount(parcel.messages["sender"][enclosing]))
-            ratings = parcel.profiles if len(rows) == len(senders) else parcel.profiles.take(rows)
-            profile_of[rows] = self._store.ids(senders[rows], parcel.versions[rows], ratings)
-        return np.where(enclosing, profile_of[parcel.messages["sender"]], NONE)
+    def _opened(self, envelopes: Sequence[Envelope]) -> Mail:
+        parcel = wire.parcel_of(envelopes, self._fingerprint)
+        (messages, leads), enclosures = parcel.mail, parcel.enclosures
+        ids, unknown = self._directory.spellings.find(parcel.addresses)
+        addresses = wire.texts_of(unknown, longest=2 * limits.MAX_NAME_LENGTH)
+        # An ask to a peer on a shared channel would be a broadcast.
+        wire.require(are_addresses("\0".join([*addresses, ""])))
+        is_shard = np.append((ids != NONE) & (ids < SHARDS), False)
+        wire.require(not is_shard[leads["peer"]].any() and not is_shard[messages["swap"]].any())
+        profiles = self._store.find(ids[enclosures["owner"]], enclosures["version"])
+        new = enclosures[profiles == NONE]
+        ratings = wire.ratings_in(parcel, new) if len(new) else None
 
-    def _payloads(self, mail: Mail) -> Iterator[bytes]:
-        count = len(mail.messages)
-        parts = 1 if count < 100 else 1 + self._rough_bytes(mail.messages) // TARGET_BYTES
-        parts = max(parts, math.ceil(count / MAX_ENVELOPE_MESSAGES))
-        if parts == 1 and (payload := wire.encode(self._parcel(mail), self._fingerprint)):
-            yield payload
-        elif count > 1:  # A single message fits, as its profile was tried when its peer joined.
-            for positions in np.array_split(np.arange(count), min(max(parts, 2), count)):
-                yield from self._payloads(mail.take(positions))
+        ids = np.append(ids, np.int32(NONE))  # Which stands for itself.
+        if addresses:
+            ids[:-1][ids[:-1] == NONE] = self._directory.ids(addresses)
+        if ratings:
+            profiles[profiles == NONE] = self._store.ids(ids[new["owner"]], new["version"], ratings)
+        for field in "sender", "recipient", "swap":
+            messages[field] = ids[messages[field]]
+        messages["profile"] = np.append(profiles, NONE)[messages["profile"]]
+        leads["peer"] = ids[leads["peer"]]
+        return parcel.mail
 
-    def _rough_bytes(self, messages: Records) -> int:
-        profiles = np.unique(messages["profile"])
-        ratings = self._store.shelf.profiles["length"][profiles[profiles != NONE]].sum()
-        return int(64 * len(messages) + 16 * messages["lead_count"].sum() + 4 * ratings)
 
-    def _parcel(self, mail: Mail) -> wire.Parcel:
-        messages, names_of = mail.messages, self._directory.names_of
-        packed = np.empty(len(messages), wire.WIRE_MESSAGE)
-        for field in _COPIED_FIELDS:
-            packed[field] = messages[field]
-        senders, sender_places = self._distinct(messages["sender"])
-        recipients, packed["recipient"] = self._distinct(messages["recipient"])
-        packed["sender"] = sender_places
+def can_carry(profile: Ratings) -> bool:
+    """Whether one user's ratings fit in an envelope, with room for the message around them."""
+    store = ProfileStore(directory := Directory("any"), "cosine")
+    owner: Ids = np.array([THIS_HOST], np.int32)
+    mail = bare_mail(ASK, THIS_HOST, owner)
+    mail.messages["profile"] = store.ids(
+        owner, np.ones(1, np.uint32), profile.without_unrated_items()
+    )
+    sealed = Post("any", 0, directory, store).seal(mail)
+    return any(len(envelope.payload) <= 0.95 * limits.MAX_ENVELOPE_BYTES for envelope in sealed)
 
-        leads = mail.leads.take(positions_of(messages["leads_at"], messages["lead_count"]))
-        # NONE goes first, to take place 0.
-        others = np.concatenate([[NONE], messages["swap"], leads["peer"]], dtype=np.int32)
-        mentioned, places = self._distinct(others)
-        packed_leads = np.empty(len(leads), wire.WIRE_LEAD)
-        packed["swap"], packed_leads["peer"] = np.split(places[1:], [len(messages)])
-        packed_leads["similarity"] = leads["similarity"]
 
-        enclosing = messages["profile"] != NONE
-        packed["flags"][enclosing] |= wire.ENCLOSED
-        versions, profiles = np.empty(len(senders), np.uint32), np.full(len(senders), NONE)
-        versions[sender_places] = messages["version"]
-        # Again, so that the version is the enclosed one if the profile has just changed.
-        versions[sender_places[enclosing]] = messages["version"][enclosing]
-        profiles[sender_places[enclosing]] = messages["profile"][enclosing]
-        ratings = self._store.ratings(profiles, [name_in(sender) for sender in names_of(senders)])
-        items, columns = self._distinct(ratings.columns)
+def _batches(envelopes: Iterable[Envelope]) -> Iterator[list[Envelope]]:
+    batch: list[Envelope] = []
+    size = 0
+    for envelope in envelopes:
+        batch.append(envelope)
+        try:
+            size += wire.unpacked_size(envelope.payload)
+        except wire.BadEnvelope:
+            size = _OPENED_AT_ONCE
+        if size >= _OPENED_AT_ONCE:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
-        return wire.Parcel(
-            replace(ratings, items=self._store.item_names.names_of(items), columns=columns),
-            versions,
-            [name_in(recipient) for recipient in names_of(recipients)],
-            names_of(mentioned[1:]),
-            packed,
-            messages["sketch"][wire.has_sketch(messages)],
-            packed_leads,
+
+class _Papers(threading.local):
+    """One for each thread, whichever host it is working for."""
+
+    def __init__(self) -> None:
+        self._paper = Paper(
+            np.empty((5, limits.MAX_UNPACKED_BYTES), np.uint8),
+            np.zeros(5, np.int64),
+            new_listing(limits.MAX_MENTIONED),
+            new_listing(TARGET_ITEMS + limits.MAX_PROFILE_RATINGS),
+            np.empty(MOST_LEVELS, np.float32),
         )
 
-    def _distinct(self, ids: NDArray[Any]) -> tuple[Ids, Ids]:
-        most = max(len(self._directory.names), len(self._store.item_names.names))
-        self._places = grown(self._places, most + 1)
-        return renumbered(ids, self._places)
+    def for_ids(self, peers: int, items: int) -> Paper:
+        paper = self._paper
+        self._paper = paper._replace(
+            mentioned=paper.mentioned._replace(serials=grown(paper.mentioned.serials, peers)),
+            items=paper.items._replace(serials=grown(paper.items.serials, items)),
+        )
+        return self._paper
+
+
+_papers = _Papers()
