@@ -114,6 +114,15 @@ async def test_a_club_works_with_one_login_and_a_broker_that_drops_large_message
         await check_that_a_club_works(ann, bob, lambda: (broker.kill(), broker.start()))
 
 
+async def test_an_open_network_keeps_under_a_size_limit_as_its_window_grows(tmp_path):
+    options = "allow_anonymous true\nmessage_size_limit 128000\nset_tcp_nodelay true"
+    with mosquitto_with(tmp_path, free_port(), options) as broker:
+        access = Access((broker.url,))
+        async with Listener(access, "ann") as ann, Listener(access, "bob") as bob:
+            for copies in 1, 2, 3:
+                await ann.tell(bob, LARGE * copies)
+
+
 async def test_a_broker_that_hangs_up_on_large_messages_gets_smaller_ones(mosquitto):
     async with tapped(Access((mosquitto.url,)), Limits(payload_bytes=300_000)) as tap:
         async with Listener(Access((tap.url,)), "ann") as ann:

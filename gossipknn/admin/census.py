@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Iterable
 from typing import TypeVar
 
+from gossipknn.core.addresses import is_host_name
 from gossipknn.core.settings import SHARED_SETTINGS, Settings
 from gossipknn.errors import InputError, NetworkError
 from gossipknn.transport import questions
@@ -14,11 +15,12 @@ from gossipknn.transport.questions import HostStatus, Question
 Result = TypeVar("Result")
 
 LULL_S = 1.0  # After the last answer. A busy host must not be left out of a graph or a sum.
+SLOW_WAIT_S = 20.0  # For a host that has told others that it is behind.
 WORK_WAIT_S = 60.0  # A host may have a long round to finish first, or a kernel to compile.
 
 
 async def hosts_of(client: Client) -> list[HostStatus]:
-    if found := await client.caller.gather(questions.Status(), HostStatus, LOCATE_WAIT_S, LULL_S):
+    if found := await _statuses(client):
         return [found[host] for host in sorted(found)]
     raise NetworkError(
         f"no host of the network {client.access.network!r} answers: start one with"
@@ -40,11 +42,11 @@ def settings_of(host: HostStatus) -> Settings:
     return Settings().changed({name: host.settings.get(name) for name in ("k", "metric")})
 
 
-async def latecomers(client: Client, names: Iterable[str]) -> list[HostStatus]:
+async def latecomers(
+    client: Client, names: Iterable[str], wait_s: float = ANSWER_WAIT_S
+) -> list[HostStatus]:
     """Those of these hosts that answer when they are asked by name and given longer."""
-    calls = (
-        client.caller.call(name, questions.Status(), HostStatus, ANSWER_WAIT_S) for name in names
-    )
+    calls = (client.caller.call(name, questions.Status(), HostStatus, wait_s) for name in names)
     return [status for status in await asyncio.gather(*calls) if status]
 
 
@@ -53,7 +55,7 @@ async def demand(client: Client, host: str, question: Question, kind: type[Answe
     asking = asyncio.create_task(client.caller.call(host, question, kind, WORK_WAIT_S))
     try:
         while not (await asyncio.wait([asking], timeout=ANSWER_WAIT_S))[0]:
-            if not await latecomers(client, [host]):
+            if not await latecomers(client, [host]) and host not in await _statuses(client):
                 break
         if asking.done() and (answer := asking.result()) is not None:
             return answer
@@ -72,3 +74,10 @@ async def all_of(jobs: Iterable[Awaitable[Result]]) -> list[Result]:
     finally:
         for task in tasks:
             task.cancel()
+
+
+async def _statuses(client: Client) -> dict[str, HostStatus]:
+    found = await client.caller.gather(questions.Status(), HostStatus, LOCATE_WAIT_S, LULL_S)
+    slow = {name for host in found.values() for name in host.slow_hosts if is_host_name(name)}
+    late = await latecomers(client, slow - found.keys(), SLOW_WAIT_S)
+    return found | {status.host: status for status in late}

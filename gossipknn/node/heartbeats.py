@@ -92,7 +92,7 @@ class Heartbeats:
     def _send(self, recipient: str, next_s: float, wants_theirs: bool = False) -> None:
         if self._rhythm and self._connections:
             beat = Heartbeat(self._edition, round(next_s, 2), wants_theirs)
-            self._driver.caller.tell(recipient, beat)
+            self._driver.caller.tell(recipient, beat, urgent=next_s > 0)  # A goodbye comes last.
 
     def _give_up(self, host: str) -> None:
         if len(self.away) >= MAX_SENDERS:

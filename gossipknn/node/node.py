@@ -21,6 +21,7 @@ from gossipknn.node.absence import KEEP_S, RENEW_S, Roll, SharedProfile, is_note
 from gossipknn.node.driver import Driver
 from gossipknn.node.heartbeats import Heartbeats
 from gossipknn.node.joining import Identity, Mismatches, check_settings
+from gossipknn.node.lag import Lag
 from gossipknn.node.operators import serve_operators
 from gossipknn.node.pacing import RESTLESS, Pace, Rounds
 from gossipknn.node.queries import serve_queries
@@ -61,7 +62,8 @@ class Node:
         self.after_round: list[Callable[[], Awaitable[object]]] = [Mismatches(self.driver).report]
         self.has_joined = asyncio.Event()
         self._identity = Identity(self.driver)
-        self._rounds = Rounds(self.driver, self._identity, pace, self._review)
+        self._lag = Lag(self.driver)
+        self._rounds = Rounds(self.driver, self._identity, self._lag, pace, self._review)
         self._started = time.monotonic()
         self._tally: Counter[str] = Counter()
         self._stopping, self._says_goodbye = asyncio.Event(), True
@@ -130,6 +132,8 @@ class Node:
             uptime_s=time.monotonic() - self._started,
             counts=counts | {"resting": int(self.is_resting)},
             dropped=dict(self.driver.drops()),
+            behind_s=round(self._lag.behind_s, 1),
+            slow_hosts=tuple(sorted(self._lag.slow_hosts())[:MAX_NAMES]),
         )
 
     def stop(self, *, say_goodbye: bool = True) -> None:
@@ -168,6 +172,7 @@ class Node:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._identity.watch())
             tasks.create_task(self.driver.answer_mail())
+            tasks.create_task(self._lag.watch())
             tasks.create_task(self.heartbeats.run(self.pace.poll_s))
             tasks.create_task(self._keep_note_fresh())
             for hook in self.before_first_round:

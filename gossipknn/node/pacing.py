@@ -1,12 +1,13 @@
 """When a live round ends, and when a host needs none.
 
-Rounds stretch for a slow broker or host, but not for a dead one. They stop while nothing changes.
+Rounds stretch for a slow broker, link or host, but not for a dead one. They stop while nothing
+changes.
 """
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Collection
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -16,6 +17,7 @@ from gossipknn.errors import InputError
 from gossipknn.node.driver import Driver
 from gossipknn.node.heartbeats import Heartbeats, Rhythm
 from gossipknn.node.joining import Identity
+from gossipknn.node.lag import Lag
 from gossipknn.transport.connection import KEEP_ALIVE_S, LONGEST_BACKOFF_S
 from gossipknn.transport.questions import Busy
 
@@ -24,6 +26,8 @@ SEARCHING_ROUND_S, SETTLED_ROUND_S = 0.1, 1.0  # At least.
 # long again to say so.
 LULL_S = 0.5
 LONGEST_ROUND_S = 60.0  # So that a host that always says it is busy cannot stop another.
+LONGEST_SLOW_ROUND_S = 600.0  # When a link is the cause, as a new round would only add to its load.
+BUSY_WAIT_S = 10.0  # Then a host that is behind is asked again.
 # Before it rests, a host goes on for a round for each peer that it knows, within these bounds.
 # Its peers have by then pinged all whom they hold, so none keeps a profile that is out of date.
 FEWEST_QUIET_ROUNDS, MOST_QUIET_ROUNDS = 12, 140
@@ -53,10 +57,16 @@ class Rounds:
     """`review` is called after each, and after mail in a rest. It gives the settled share."""
 
     def __init__(
-        self, driver: Driver, identity: Identity, pace: Pace, review: Callable[[], Awaitable[float]]
+        self,
+        driver: Driver,
+        identity: Identity,
+        lag: Lag,
+        pace: Pace,
+        review: Callable[[], Awaitable[float]],
     ) -> None:
         self.is_resting = False
         self._driver, self._identity, self._pace, self._review = driver, identity, pace, review
+        self._lag = lag
         self._quiet, self._enough = 0, FEWEST_QUIET_ROUNDS  # Rounds with no change.
         self._hurry = asyncio.Event()
         self._connections = 0
@@ -94,7 +104,7 @@ class Rounds:
         self._hurry.clear()
         await driver.work(partial(driver.host.tick, trust_silence))
         missed_before = _chances_to_miss_mail(driver)
-        is_heard = await _await_answers(driver, self._identity)
+        is_heard = await _await_answers(driver, self._identity, self._lag)
         if not is_heard and self._pace.keep_alive_s > KEEP_ALIVE_S and not self._has_reconnected():
             driver.connection.reconnect()  # So slow a keep-alive would take minutes to notice.
         return is_heard and _chances_to_miss_mail(driver) == missed_before
@@ -137,28 +147,71 @@ class Rounds:
                 await self._hurry.wait()
 
 
-async def _await_answers(driver: Driver, identity: Identity) -> bool:
+async def _await_answers(driver: Driver, identity: Identity, lag: Lag) -> bool:
     """Until they are in or no longer to be expected. Returns whether the broker passed an echo."""
-    give_up_at, is_heard = time.monotonic() + LONGEST_ROUND_S, True
-    while not await _all_answered(driver):
-        owed = driver.awaited
-        checks = [asyncio.create_task(_is_busy(driver, host)) for host in owed]
-        # The echo queues behind the same traffic, so the others' time to answer starts after it.
-        is_heard = await identity.echo()
-        await asyncio.wait(checks, timeout=_lull_s(driver) if is_heard else 0)
-        is_any_busy = any(check.done() and check.result() for check in checks)
-        for check in checks:
-            check.cancel()
-        await driver.work(lambda: None)
-        is_stuck = not is_any_busy and driver.awaited == owed
-        if is_stuck or not is_heard or time.monotonic() > give_up_at:
-            break
+    started, is_heard, counts = time.monotonic(), True, driver.connection.counts
+    with closing(_Checks(driver)) as checks:
+        while not await _all_answered(driver):
+            owed, received = driver.awaited, counts["packets_received"]
+            asked = checks.ask(owed)
+            # The echo queues behind the same traffic, so the others' time to answer starts then.
+            is_heard = await identity.echo()
+            await asyncio.wait(asked, timeout=_lull_s(driver) if is_heard else 0)
+            slow = lag.slow_hosts() & owed.keys()
+            if is_heard:
+                is_more_coming = checks.expect_more(owed, slow)
+            elif not (is_more_coming := counts["packets_received"] > received):
+                break  # Or else the echo is behind all that is still arriving.
+            await driver.work(lambda: None)
+            longest_s = LONGEST_SLOW_ROUND_S if slow or lag.behind_s else LONGEST_ROUND_S
+            is_stuck = not is_more_coming and driver.awaited == owed
+            if is_stuck or time.monotonic() > started + longest_s:
+                break
     return is_heard
+
+
+class _Checks:
+    """A round's questions to the hosts that owe answers, of whether they are busy with them."""
+
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
+        self._asked: dict[str, asyncio.Task[bool | None]] = {}
+
+    def ask(self, hosts: Collection[str]) -> list[asyncio.Task[bool | None]]:
+        """But not those that have yet to reply, or have said no."""
+        for host in hosts:
+            if host not in self._asked:
+                self._asked[host] = asyncio.create_task(self._is_busy(host))
+        return [self._asked[host] for host in hosts]
+
+    def expect_more(self, hosts: Collection[str], slow: Collection[str]) -> bool:
+        """A host that does not reply is taken for gone, unless it is known to be slow."""
+        replies = {host: self._take_reply(host) for host in hosts}
+        return any(host in slow if reply is None else reply for host, reply in replies.items())
+
+    def close(self) -> None:
+        for check in self._asked.values():
+            check.cancel()
+
+    def _take_reply(self, host: str) -> bool | None:
+        if not (check := self._asked[host]).done():
+            return None
+        if check.result() is not False:
+            del self._asked[host]
+        return check.result()
+
+    async def _is_busy(self, host: str) -> bool | None:
+        has_overtaken = self._driver.connection.has_unsent_for(host)
+        with suppress(InputError):
+            reply = await self._driver.caller.call(host, Busy(), bool, BUSY_WAIT_S)
+            return None if reply is None else reply or has_overtaken
+        return False
 
 
 async def _all_answered(driver: Driver) -> bool:
     """False after a lull."""
-    await driver.connection.flush()
+    if driver.connection.queueing_s:  # Checks would take the gossip's share of the broker's rate.
+        await driver.connection.flush()
     owed, lull_ends = None, 0.0
     while driver.awaited or driver.has_local_mail:
         if owed != driver.awaited or driver.has_local_mail:
@@ -175,12 +228,6 @@ async def _all_answered(driver: Driver) -> bool:
 def _lull_s(driver: Driver) -> float:
     """Longer where a broker rations publishes, or the checks would crowd out the answers."""
     return LULL_S + 3 * driver.connection.queueing_s
-
-
-async def _is_busy(driver: Driver, host: str) -> bool:
-    with suppress(InputError):
-        return bool(await driver.caller.call(host, Busy(), bool, LONGEST_ROUND_S))
-    return False
 
 
 def _chances_to_miss_mail(driver: Driver) -> tuple[int, ...]:

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 Asked = TypeVar("Asked", bound=Question)
 MAX_OPEN_PER_SENDER, MAX_OPEN = 256, 4_096
+MAX_URGENT_BYTES = 50_000  # A larger answer is paced like gossip, or it would block the small ones.
 
 
 class _Header(msgspec.Struct):
@@ -80,7 +81,8 @@ class Answerer:
             response = Response(header.id, error="the host met a fault: see its log")
         if header.reply_to:
             payload = msgspec.json.encode(response)
-            self._connection.send(packet.sender, payload, header.reply_to, urgent=True)
+            urgent = len(payload) <= MAX_URGENT_BYTES
+            self._connection.send(packet.sender, payload, header.reply_to, urgent=urgent)
 
     async def _answer(self, ask: str, packet: Packet) -> object:
         if (route := self._routes.get(ask)) is None:

@@ -44,9 +44,9 @@ class Caller:
         except (*MALFORMED, KeyError, asyncio.QueueFull):
             pass  # Malformed, or too late for anyone to care.
 
-    def tell(self, recipient: str, question: Question) -> None:
-        """Send it behind the gossip that is waiting, and expect no answer."""
-        self._connection.send(recipient, _encoded(question))
+    def tell(self, recipient: str, question: Question, *, urgent: bool = False) -> None:
+        """Expect no answer. Unless it is urgent, it goes behind the gossip that is waiting."""
+        self._connection.send(recipient, _encoded(question), urgent=urgent)
 
     async def call(
         self, recipient: str, question: Question, kind: type[Answer], wait_s: float

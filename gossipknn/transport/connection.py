@@ -11,17 +11,18 @@ from typing import NoReturn, Self
 import aiomqtt
 import msgspec
 
-from gossipknn.core.addresses import SHARD_CHANNELS
+from gossipknn.core.addresses import SHARD_CHANNELS, is_host_name
 from gossipknn.errors import NetworkError
 from gossipknn.transport.access import Access, Endpoint
 from gossipknn.transport.gate import Gate
 from gossipknn.transport.invitation import outdated
 from gossipknn.transport.line import CONNECT_TIMEOUT_S, PACE_WINDOW_S, Ceiling, Line, Refusal
 from gossipknn.transport.notes import Notes
-from gossipknn.transport.outbox import Lane, Packet, SendQueue, unbundled
-from gossipknn.transport.parts import Joiner, split
+from gossipknn.transport.outbox import MARK, RECEIPT, Lane, Packet, SendQueue, unbundled
+from gossipknn.transport.parts import Joiner
 from gossipknn.transport.sealing import ALTERED, Sealer
 from gossipknn.transport.topics import KEEPERS, Route, Topics, route_of, whole_of
+from gossipknn.transport.window import TOKEN_BYTES
 
 log = logging.getLogger(__name__)
 
@@ -135,6 +136,11 @@ class Connection:
     def has_unsent_for(self, recipient: str) -> bool:
         return self._outbox.has_any_for(recipient)
 
+    def take_longest_wait_s(self) -> float:
+        """For room on a link, of the packets sent since the last call."""
+        wait_s, self._outbox.longest_wait_s = self._outbox.longest_wait_s, 0
+        return 0 if self.access.publishes_per_s else wait_s  # A broker's rate is no link's fault.
+
     async def flush(self) -> None:
         await self._outbox.all_sent.wait()
 
@@ -179,7 +185,8 @@ class Connection:
         log.error("%s", self.problem)
 
     async def _use(self, endpoint: Endpoint) -> None:
-        line = Line(self.access, self.name, self._receive, self.counts, self._ceiling)
+        on_room = self._outbox.wake
+        line = Line(self.access, self.name, self._receive, on_room, self.counts, self._ceiling)
         self._line_id = line.id
         try:
             async with line.connected(endpoint, self.keep_alive_s):
@@ -204,15 +211,14 @@ class Connection:
 
     async def _publish_unsent(self, line: Line) -> NoReturn:
         while True:
-            packet = await self._outbox.next_for(line)
-            if self._sealer and len(self._sealer.roster.members) <= MAX_MEMBERS_TO_BUNDLE:
-                packet = self._outbox.bundled(packet)
-            _, recipient, payload, conversation = packet
+            _, recipient, part, conversation = await self._outbox.next_for(line, self._may_bundle)
             topic = self._topics.of(self.name, recipient, conversation)
-            for part in split(payload, await line.room_for(len(payload))):
-                sealed = self._gate.seal(topic, recipient, part) if self._gate else part
-                if sealed is not None:
-                    await line.publish(topic, sealed)
+            sealed = self._gate.seal(topic, recipient, part) if self._gate else part
+            if sealed is not None:
+                await line.publish(topic, sealed)
+
+    def _may_bundle(self) -> bool:
+        return bool(self._sealer and len(self._sealer.roster.members) <= MAX_MEMBERS_TO_BUNDLE)
 
     def _queue(self, packet: Packet, lane: Lane) -> None:
         self._outbox.add(packet, lane)
@@ -260,11 +266,20 @@ class Connection:
         if (payload := self._joiner.add(route, part)) is None:
             return
         packet = Packet(route.sender, route.recipient, payload, route.conversation)
-        if route.recipient != KEEPERS:
+        is_direct = route.recipient == self.name and is_host_name(route.sender)
+        kind = payload[:1] if is_direct and len(payload) == 1 + TOKEN_BYTES else None
+        if kind == MARK:
+            self.send(route.sender, RECEIPT + payload[1:], urgent=True)
+        elif kind == RECEIPT:
+            self._outbox.hear_receipt(route.sender, payload[1:])
+        elif route.recipient == KEEPERS:
+            self._unbundle(packet)
+        else:
             self._on_packet(packet)
-            return
+
+    def _unbundle(self, bundle: Packet) -> None:
         try:
-            for one in unbundled(packet):
+            for one in unbundled(bundle):
                 if one.recipient in self._recipients:
                     self._on_packet(one)
         except msgspec.DecodeError:

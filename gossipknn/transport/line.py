@@ -18,6 +18,7 @@ from gossipknn.core.addresses import packet_size
 from gossipknn.core.limits import MAX_ENVELOPE_BYTES
 from gossipknn.transport.access import Access, Endpoint
 from gossipknn.transport.topics import Topics
+from gossipknn.transport.window import LEAST_BYTES, PARTS, TOKEN_BYTES, Window
 
 log = logging.getLogger(__name__)
 _library_log = logging.getLogger(f"{__name__}.mqtt")
@@ -35,7 +36,6 @@ ORDINARY_SHARE = 0.7
 OVERTAKING_S = 0.3  # How long after a later message an earlier one may still arrive.
 
 _ECHO = b"~"
-_ECHO_TOKEN_BYTES = 9
 
 
 class Refusal(aiomqtt.MqttError):
@@ -54,13 +54,17 @@ class Ceiling:
 
 
 class Line:
-    """`receive` gets each message's topic and payload, and whether the broker had retained it."""
+    """`receive` gets each message's topic and payload, and whether the broker had retained it.
+
+    `on_room` is called when the link to the broker has room for more.
+    """
 
     def __init__(
         self,
         access: Access,
         name: str,
         receive: Callable[[str, bytes, bool], None],
+        on_room: Callable[[], None],
         counts: Counter[str],
         ceiling: Ceiling,
     ) -> None:
@@ -69,6 +73,9 @@ class Line:
         self.began_ns = time.monotonic_ns()
         # AWS IoT Core sends a retained message only to a filter that has no wildcard.
         self.needs_exact_topics = False
+        # Where publishes are rationed, small parts and their marks would use them up.
+        self.least_window = PARTS * HOSTED_PAYLOAD_BYTES if access.publishes_per_s else LEAST_BYTES
+        self.window = Window(self.least_window, ANSWER_TIMEOUT_S, on_room)
         self._access, self._receive, self._counts = access, receive, counts
         topics = Topics(access.network)
         self._echo_topic = topics.of(name, name, self.id)
@@ -138,21 +145,18 @@ class Line:
         return found
 
     def wait_s(self, is_ordinary: bool = False) -> float:
-        """Until the broker's rate allows a publish. An ordinary one leaves room for the urgent."""
+        """Until a publish is allowed. An ordinary one leaves room for the urgent."""
+        if is_ordinary and (wait_s := self.window.wait_s()):
+            return wait_s
         most = math.ceil((self._published_at.maxlen or 0) * (ORDINARY_SHARE if is_ordinary else 1))
         if not most or len(self._published_at) < most:
             return 0
         return self._published_at[-most] + PACE_WINDOW_S - time.monotonic()
 
     async def publish(self, topic: str, payload: bytes, *, retain: bool = False) -> None:
-        if self._published_at.maxlen:
-            async with self._pacing:
-                await asyncio.sleep(self.wait_s())
-                self._published_at.append(time.monotonic())
-        # A slow line stretches the round. A dead one is for the keep-alive to notice.
-        await self._client.publish(topic, payload, retain=retain, timeout=float("inf"))
-        self._counts["packets_sent"] += 1
-        self._counts["bytes_sent"] += packet_size(topic, payload)
+        await self._publish(topic, payload, retain)
+        if token := self.window.add(packet_size(topic, payload)):
+            await self._publish(self._echo_topic, _ECHO + token)
 
     async def retain(self, payloads: Mapping[str, bytes]) -> None:
         """By topic. An empty one clears its topic."""
@@ -183,10 +187,20 @@ class Line:
         return self._largest_passed
 
     async def _send_echo(self, size: int) -> asyncio.Event:
-        token = _ECHO + secrets.token_bytes(_ECHO_TOKEN_BYTES - 1)
+        token = secrets.token_bytes(TOKEN_BYTES)
         arrived = self._echoes[token] = asyncio.Event()
-        await self.publish(self._echo_topic, token.ljust(size, b"\0"))
+        await self._publish(self._echo_topic, (_ECHO + token).ljust(size, b"\0"))
         return arrived
+
+    async def _publish(self, topic: str, payload: bytes, retain: bool = False) -> None:
+        if self._published_at.maxlen:
+            async with self._pacing:
+                await asyncio.sleep(self.wait_s())
+                self._published_at.append(time.monotonic())
+        # A slow line stretches the round. A dead one is for the keep-alive to notice.
+        await self._client.publish(topic, payload, retain=retain, timeout=float("inf"))
+        self._counts["packets_sent"] += 1
+        self._counts["bytes_sent"] += packet_size(topic, payload)
 
     async def _update(self, afresh: Set[str] = frozenset()) -> None:
         """To subscribe afresh is to be sent what is retained, again."""
@@ -219,8 +233,10 @@ class Line:
         topic, payload = message.topic.value, message.payload
         self._counts["packets_received"] += 1
         self._counts["bytes_received"] += packet_size(topic, payload)
-        if arrived := self._echoes.pop(payload[:_ECHO_TOKEN_BYTES], None):
-            arrived.set()
+        if topic == self._echo_topic and payload.startswith(_ECHO):
+            self.window.confirm(token := payload[len(_ECHO) :][:TOKEN_BYTES])
+            if arrived := self._echoes.pop(token, None):
+                arrived.set()
             return
         if message.retain and self._found is not None:
             self._found[topic] = payload

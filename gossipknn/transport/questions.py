@@ -80,6 +80,8 @@ class HostStatus(Struct, frozen=True):
     uptime_s: float
     counts: dict[str, int]  # Running totals: of its peers' work, and of its connection.
     dropped: dict[str, int]  # Packets, by reason.
+    behind_s: float = 0  # How long its mail has lately been held up, if that is long.
+    slow_hosts: Annotated[tuple[Name, ...], Meta(max_length=MAX_NAMES)] = ()  # As they told it.
 
 
 # About many peers, for operators. An answer holds as much as fits in a packet.
@@ -147,6 +149,10 @@ class Comparison(Struct, frozen=True):
 
 class Busy(Question, frozen=True):
     """Whether the host still has work to do on what the asker sent."""
+
+
+class Behind(Question, frozen=True):
+    """The sender lives, but its mail is held up, so its answers will be late. It has no answer."""
 
 
 class Titles(Question, frozen=True):

@@ -25,6 +25,7 @@ def arguments_by_benchmark(datasets: Path) -> dict[str, list[object]]:
         "launches": [datasets],
         "outages": [datasets / "ml-1m"],
         "failover": [datasets / "ml-1m"],
+        "links": [datasets / "ml-100k"],
         "sealing": [datasets / "ml-1m"],
         "sizing": [],
         "gateway": [datasets / "ml-1m"],

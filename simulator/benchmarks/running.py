@@ -93,10 +93,11 @@ class Processes(ExitStack):
     def folder(self) -> Path:
         return Path(self.enter_context(tempfile.TemporaryDirectory()))
 
-    def mosquitto(self, port: int = 0) -> tuple[Any, int]:
+    def mosquitto(self, port: int = 0, options: str = "") -> tuple[Any, int]:
         """The process and its port, once it listens."""
         port, config = port or free_port(), self.folder() / "mosquitto.conf"
-        config.write_text(f"listener {port} {LOOPBACK}\nallow_anonymous true\nset_tcp_nodelay true")
+        usual = f"listener {port} {LOOPBACK}\nallow_anonymous true\nset_tcp_nodelay true"
+        config.write_text(f"{usual}\n{options}\n")
         process = self.start(system_program("mosquitto"), "-c", config)
         while process.poll() is None:
             with socket.socket() as probe:

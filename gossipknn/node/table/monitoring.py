@@ -57,6 +57,7 @@ class _NodeMetrics(Collector):
         yield GaugeMetricFamily("gossipknn_peers", "Peers on this host.", status.peers)
         yield GaugeMetricFamily("gossipknn_settled_peers", "Those that settled.", status.settled)
         yield GaugeMetricFamily("gossipknn_resting", "1 while rounds pause.", self._node.is_resting)
+        yield GaugeMetricFamily("gossipknn_behind_seconds", "Mail's delay.", status.behind_s)
         yield CounterMetricFamily("gossipknn_rounds", "Rounds of gossip.", status.round)
         for key, (name, meaning) in _COUNTS.items():
             yield CounterMetricFamily(f"gossipknn_{name}", meaning, status.counts.get(key, 0))
