@@ -3,6 +3,7 @@
 import os
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -10,18 +11,52 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
+from gossipknn import Measure
 from gossipknn.compute import cores
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import METRICS
 from gossipknn.data.generate import generate
 from gossipknn.data.load import load
-from gossipknn.graph import best, dense, exact, recall
+from gossipknn.graph import all_pairs, blocks, co_raters, dense, exact, recall, tree
 from gossipknn.graph.exact import exact_graph, nearest
 from gossipknn.graph.matrix import matrix_graph, search
 from gossipknn.graph.recall import Truth
 
 CASES = Path(__file__).parent / "cases"
 every_metric = pytest.mark.parametrize("metric", METRICS)
+
+# Costs that force each way of searching, and sizes that cut a small table into several tiles.
+SMALL_TILES = [
+    (blocks, "_LEAST_TILE", 64),
+    (co_raters, "_TILE_USERS", 97),
+    (all_pairs, "_TILE_USERS", 128),
+    (all_pairs, "_GROUP_BYTES", 9_000),
+    (exact, "_SCORED_AT_ONCE", 130),
+    (dense, "_TILE_ROWS", 64),
+]
+SPARSE_WAYS = {
+    "co-raters": [(co_raters, "_RATER_NS", 0)],
+    "lists": [(co_raters, "_RATER_NS", 1e30), (all_pairs, "_COLUMN_NS", 1e9)],
+    "columns": [(co_raters, "_RATER_NS", 1e30), (all_pairs, "_COLUMN_NS", 0)],
+    "lists and columns": [(co_raters, "_RATER_NS", 1e30)],
+}
+DENSE_WAYS = {
+    "pairs": [(tree, "_BUILD_NS", 1e30)],
+    "tree": [(dense, "_OFFER_NS", 1e30)],
+    "tree, and pairs for ties": [
+        (tree, "_BUILD_NS", 0),
+        (tree, "_cost_ns", lambda search, wanted: 1e30 * (wanted > search.lists.shape[1] + 2)),
+    ],
+}
+
+
+def each_way(monkeypatch, ways):
+    for number, (name, changes) in enumerate(ways.items()):
+        threads = [(module, "THREADS", 1 + 2 * (number % 2)) for module in (cores, blocks)]
+        with monkeypatch.context() as patch:
+            for change in *SMALL_TILES, *threads, *changes:
+                patch.setattr(*change)
+            yield name
 
 
 def brute_force(values, rated, metric):
@@ -101,10 +136,67 @@ def test_any_small_table_agrees_with_brute_force(metric, profiles, k):
 @every_metric
 @pytest.mark.parametrize("scale", [1, 0.37, 9, 1000])
 @pytest.mark.parametrize(("items", "each"), [(60, 20), (1500, 3)])
-def test_several_tiles_agree_with_brute_force(monkeypatch, metric, scale, items, each):
-    monkeypatch.setattr(exact, "TILE_USERS", 130)
+def test_every_way_agrees_with_brute_force(monkeypatch, metric, scale, items, each):
     ratings = generate(300, items, each, seed=3).ratings
-    assert_exact(replace(ratings, values=ratings.values * np.float32(scale)), 7, metric)
+    ratings = replace(ratings, values=ratings.values * np.float32(scale))
+    everyone = similarities_in(ratings, metric)
+    for _ in each_way(monkeypatch, SPARSE_WAYS):
+        graph = exact_graph(ratings, 7, metric)
+        assert_best(graph.indices, graph.similarities, everyone)
+
+
+def assert_same(found, other, way):
+    np.testing.assert_array_equal(found.indices, other.indices, way)
+    np.testing.assert_array_equal(found.similarities, other.similarities, way)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_every_way_gives_a_random_matrix_the_same_graph(monkeypatch, seed):
+    random = np.random.default_rng(seed)
+    metric = ["cosine", "jaccard", "euclidean"][seed % 3]
+    rows, columns, k = random.integers(2, [330, 40, 40])
+    rated = random.random((rows, columns)) < random.random(columns) ** random.choice([1, 9])
+    values = rated * random.integers(-2, 4, rated.shape) * random.choice([1, 1.375])
+    everyone = brute_force(values, values != 0, metric)
+    everyone[abs(everyone) < 1e-12] = 0
+    graph = matrix_graph(sparse.csr_array(values), k, metric)
+    assert_best(graph.indices, graph.similarities, everyone)
+    for way in each_way(monkeypatch, SPARSE_WAYS):
+        assert_same(matrix_graph(sparse.csr_array(values), k, metric), graph, way)
+
+
+@pytest.mark.parametrize("seed", range(45))
+def test_every_way_gives_random_points_the_same_graph(monkeypatch, seed):
+    random = np.random.default_rng(seed)
+    metric = dense.DENSE_METRICS[seed % 3]
+    rows, dimensions, k = random.integers([2, 1, 1], [330, 6, 25])
+    points = random.normal(size=(rows, dimensions))
+    points = points.round(random.choice([0, 1, 9]))  # On a coarse grid, with copies and ties.
+    everyone = brute_force(points, points != 0, metric)
+    everyone[abs(everyone) < 1e-12] = 0
+    graph = matrix_graph(points, k, metric)
+    assert_best(graph.indices, graph.similarities, everyone)
+    for way in each_way(monkeypatch, DENSE_WAYS):
+        assert_same(matrix_graph(points, k, metric), graph, way)
+
+
+@pytest.mark.parametrize(
+    ("make", "way"),
+    [
+        (lambda random: sparse.random_array((3_000, 9_000), density=2e-4, rng=random), co_raters),
+        (lambda random: sparse.random_array((3_000, 50), density=0.5, rng=random), all_pairs),
+        (lambda random: random.normal(size=(30_000, 2)), tree),
+        (lambda random: random.normal(size=(3_000, 30)), dense),
+    ],
+    ids=["very sparse", "dense ratings", "a plane", "many dimensions"],
+)
+def test_the_shape_of_the_data_chooses_the_way(monkeypatch, make, way):
+    kernels = {co_raters: "_search", all_pairs: "_search"}
+    kernels |= {tree: "_offer_candidates", dense: "_offer_near"}
+    for module, name in kernels.items():
+        monkeypatch.setattr(module, name, Mock(wraps=getattr(module, name)))
+    matrix_graph(make(np.random.default_rng(0)), 5, "cosine")
+    assert [module for module, name in kernels.items() if getattr(module, name).called] == [way]
 
 
 @every_metric
@@ -117,14 +209,23 @@ def test_ml_100k_agrees_with_brute_force(metric):
 def test_order_of_rows_tiles_and_threads_change_nothing(monkeypatch, metric):
     ratings = generate(400, 80, 3, seed=1).ratings  # Few ratings each, so many ties.
     graph = exact_graph(ratings, 5, metric)
-    monkeypatch.setattr(exact, "TILE_USERS", 97)
-    for threads in (1, 3):
-        monkeypatch.setattr(cores, "THREADS", threads)
-        monkeypatch.setattr(best, "THREADS", threads)
-        other = exact_graph(
-            ratings.take(np.random.default_rng(threads).permutation(400)), 5, metric
-        )
+    random = np.random.default_rng(0)
+    for _ in each_way(monkeypatch, SPARSE_WAYS):
+        other = exact_graph(ratings.take(random.permutation(400)), 5, metric)
         assert all(other.neighbors(user) == graph.neighbors(user) for user in ratings.users)
+
+
+def test_a_lopsided_formula_is_not_turned_around(monkeypatch):
+    share_of_own = Measure(
+        lambda shared, size, other: shared / size,
+        weight=lambda rating, mean: 1.0,
+        least_overlap=lambda bar, size, other: bar * size,
+    )
+    rated = np.random.default_rng(0).random((200, 30)) < 0.2
+    everyone = rated @ rated.T.astype(float) / rated.sum(1, keepdims=True).clip(1)
+    for _ in each_way(monkeypatch, SPARSE_WAYS):
+        graph = matrix_graph(rated, 6, share_of_own)
+        assert_best(graph.indices, graph.similarities, everyone)
 
 
 def test_identical_users_choose_the_ids_that_sort_first():
@@ -143,15 +244,14 @@ def test_a_few_rows_get_what_the_whole_search_gives_them():
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("unlike", [False, True])
 def test_unseen_rows_find_their_nearest(monkeypatch, metric, form, unlike):
-    monkeypatch.setattr(dense, "_TILE_ROWS", 70)
-    monkeypatch.setattr(dense, "_TILE_BYTES", 2_000)
     points = np.random.default_rng(0).integers(-2, 3, (300, 5)).astype(float)
     points[[4, 290]] = 0
     everyone = brute_force(points, points != 0, metric)[200:, :200]
     everyone[abs(everyone) < 1e-12] = 0
-    found = search(form(points[:200]), form(points[200:]), 120, metric, unlike=unlike)
-    assert_best(*found, everyone, same=False, floor=-np.inf if unlike else 0)
-    assert (found.indices >= 0).all() or not unlike
+    for _ in each_way(monkeypatch, DENSE_WAYS if form is np.asarray else SPARSE_WAYS):
+        found = search(form(points[:200]), form(points[200:]), 120, metric, unlike=unlike)
+        assert_best(*found, everyone, same=False, floor=-np.inf if unlike else 0)
+        assert (found.indices >= 0).all() or not unlike
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
@@ -164,13 +264,16 @@ def test_unseen_rows_find_their_nearest(monkeypatch, metric, form, unlike):
         (sparse.csr_array, 1e-9, 0),
     ],
 )
-def test_neighbors_do_not_depend_on_scale_or_on_far_clusters(metric, form, scale, apart):
+def test_neighbors_do_not_depend_on_scale_or_on_far_clusters(
+    monkeypatch, metric, form, scale, apart
+):
     points = np.random.default_rng(0).normal(size=(100, 6))
     graph = matrix_graph(points, 4, metric)
     moved = np.vstack([points * scale + apart, points + 1e3 * scale - apart][: 1 + bool(apart)])
-    other = matrix_graph(form(moved), 4, metric)
-    assert (other.indices[:100] == graph.indices).all()
-    np.testing.assert_allclose(other.distances[:100], graph.distances * scale, rtol=1e-5)
+    for _ in each_way(monkeypatch, DENSE_WAYS):
+        other = matrix_graph(form(moved), 4, metric)
+        assert (other.indices[:100] == graph.indices).all()
+        np.testing.assert_allclose(other.distances[:100], graph.distances * scale, rtol=1e-5)
 
 
 def test_recall_accepts_a_tie_but_no_repeat_self_or_stranger():

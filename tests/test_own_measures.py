@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from sklearn.metrics import pairwise_distances
-from test_exact_search import assert_best
+from test_exact_search import SPARSE_WAYS, assert_best, each_way
 from typer.testing import CliRunner
 
 from examples.dice import dice
@@ -18,7 +18,6 @@ from gossipknn.cli.app import app
 from gossipknn.core.host.host import Host
 from gossipknn.core.ratings import Ratings
 from gossipknn.data.generate import generate
-from gossipknn.graph import exact
 from gossipknn.node.joining import adopted
 from gossipknn.transport.access import Access
 
@@ -62,10 +61,11 @@ def test_the_exact_graph_equals_brute_force(metric):
 @pytest.mark.parametrize("bound", [dice.least_overlap, None], ids=["pruned", "unpruned"])
 @pytest.mark.parametrize(("items", "each"), [(60, 20), (1500, 3)])
 def test_dice_loses_no_neighbor_with_or_without_its_bound(monkeypatch, bound, items, each):
-    monkeypatch.setattr(exact, "TILE_USERS", 70)
     ratings = generate(200, items, each, seed=3).ratings
-    graph = knn_graph(ratings, 7, replace(dice, least_overlap=bound))
-    assert_best(graph.indices, graph.similarities, brute_force(ratings))
+    measure, everyone = replace(dice, least_overlap=bound), brute_force(ratings)
+    for _ in each_way(monkeypatch, SPARSE_WAYS):
+        graph = knn_graph(ratings, 7, measure)
+        assert_best(graph.indices, graph.similarities, everyone)
 
 
 @pytest.mark.parametrize(

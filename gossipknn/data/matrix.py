@@ -1,5 +1,7 @@
 """Matrices, sparse or dense: checking them, and reading their rows as profiles."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -35,13 +37,20 @@ def checked_matrix(X: Any) -> Matrix:
 
 def ratings_from_matrix(X: Any) -> Ratings:
     """Rows as the users "0", "1" and so on. A dense 0 is no rating; a stored sparse 0 is one."""
-    matrix = sparse.csr_array(checked_matrix(X))
-    used, columns = np.arange(min(matrix.shape[1], matrix.nnz)), matrix.indices
+    ratings = ratings_in(checked_matrix(X))
+    return replace(ratings, users=list(ratings.users), items=list(ratings.items))
+
+
+def ratings_in(matrix: Matrix) -> Ratings:
+    """The same for a search, which seldom reads a name: none is spelled before it is read."""
+    matrix = sparse.csr_array(matrix)
+    used: Any = range(matrix.shape[1])
+    columns = matrix.indices
     if matrix.shape[1] > matrix.nnz:  # Hashed features can leave billions of columns empty.
         used, columns = np.unique(columns, return_inverse=True)
     return Ratings(
-        row_ids(matrix),
-        [str(column) for column in used.tolist()],
+        _Numerals(range(matrix.shape[0])),
+        _Numerals(used),
         matrix.indptr.astype(np.int64),
         columns.astype(np.int32),
         matrix.data.astype(np.float32),
@@ -49,7 +58,21 @@ def ratings_from_matrix(X: Any) -> Ratings:
 
 
 def row_ids(matrix: Matrix) -> list[str]:
-    return [str(row) for row in range(matrix.shape[0])]
+    return list(_Numerals(range(matrix.shape[0])))
+
+
+@dataclass(frozen=True)
+class _Numerals(Sequence[str]):
+    numbers: Sequence[int]
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, at: Any) -> Any:
+        return _Numerals(self.numbers[at]) if isinstance(at, slice) else str(self.numbers[at])
+
+    def __iter__(self) -> Iterator[str]:
+        return map(str, self.numbers)
 
 
 def _canonical(X: Any) -> Matrix:

@@ -1,48 +1,49 @@
 """Exact search among dense points, under cosine, Euclidean and Manhattan distance.
 
-A 32-bit matrix product rules out nearly every pair. The rest are measured directly, in 64 bits, so
-neither its rounding nor the way BLAS splits its work can change a result.
+In few dimensions a tree rules out nearly every pair, and in more a 32-bit matrix product does. The
+rest are measured directly, so neither's rounding nor how BLAS splits its work can change a result.
 """
 
 import math
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
+from gossipknn.compute.arrays import NONE, padded
 from gossipknn.compute.compiling import kernel, subroutine
-from gossipknn.graph.best import Found, Keys, bar_of, empty_lists, for_each_batch, offer, unpacked
+from gossipknn.compute.intrinsics import SPAN, above_line, trailing_zeros
+from gossipknn.graph import tree
+from gossipknn.graph.best import Found, empty_lists, offer, unpacked
+from gossipknn.graph.blocks import for_each_block
+from gossipknn.graph.points import Points, PointSearch, distance, points_of, reach_of, squared_gap
 
 DENSE_METRICS = ("cosine", "euclidean", "manhattan")
 
-_MOST_QUERIES = 256
-_TILE_ROWS = 1_024  # With that many queries, 1 MB of products.
+_TILE_ROWS = 512  # With as many queries, 1 MB of products.
 _TILE_BYTES = 2**18  # Of the points that Manhattan passes over again for each query.
-_SPAN = 64  # Products that are tested at once.
 _RIGHT_ANGLE = 1 - 2e-7  # The cosine distance from which rounding may hide a similarity of 0.
 
-
-class _Points(NamedTuple):
-    values: NDArray[np.floating]  # (points, dimensions)
-    scales: NDArray[np.float64]  # (points,) 1, or under cosine what makes a row's length 1
+# For one pair, and more for each dimension.
+_PRODUCT_NS, _MANHATTAN_NS = (0.25, 0.017), (2.0, 0.1)
+_OFFER_NS = 20.0
 
 
 class _Rough(NamedTuple):
-    """Scaled points in 32 bits, moved to the origin, where rounding costs least."""
+    """Scaled points in 32 bits, moved to the origin, where rounding costs least. In whole spans."""
 
     values: NDArray[np.float32]  # (points, dimensions)
     halves: NDArray[np.float32]  # (points,) half the squared length, less all rounding error
 
 
-class _Block(NamedTuple):
-    first_query: int
-    first_row: int
-    products: NDArray[np.float32]  # (queries, rows)
-    query_halves: NDArray[np.float32]
+class _Hurdles(NamedTuple):
+    """A row can enter a query's list only if their product is above its half plus the hurdle."""
+
     row_halves: NDArray[np.float32]
+    query_halves: NDArray[np.float32]
+    of_queries: NDArray[np.float32]
 
 
 def nearest_points(
@@ -50,62 +51,75 @@ def nearest_points(
 ) -> Found:
     """As `matrix.search`, for C-ordered arrays of floats."""
     is_cosine = metric == "cosine"
-    points = _points_of(base, is_cosine)
-    asked = points if queries is None else _points_of(queries, is_cosine)
+    points = points_of(base, is_cosine)
+    asked = points if queries is None else points_of(queries, is_cosine)
+    selves = np.arange(len(base)) if queries is None else np.full(len(queries), NONE)
     floor = -_RIGHT_ANGLE if is_cosine and not unlike else -math.inf
-    lists = empty_lists(len(asked.values), k, floor)  # A score is minus a distance.
-    if k and metric == "manhattan":
-        _fill_directly(points, asked, lists)
-    elif k:
-        _fill_by_products(is_cosine, points, asked, lists)
+    lists = empty_lists(len(selves), k, floor)
+    if k:
+        _fill(PointSearch(is_cosine, metric == "manhattan", points, asked, selves, lists))
     indices, scores = unpacked(lists)
-    distances = -scores.astype(np.float64)
-    similarities = 1 - distances if is_cosine else 1 / (1 + distances)
-    return Found(indices, np.where(indices < 0, 0, similarities))
-
-
-def _points_of(values: NDArray[Any], is_cosine: bool) -> _Points:
+    similarities = np.add(1, scores if is_cosine else -scores, dtype=np.float64)
     if not is_cosine:
-        return _Points(values, np.ones(len(values)))
-    lengths = np.sqrt(np.einsum("ij,ij->i", values, values, dtype=np.float64))
-    return _Points(values, 1 / np.where(lengths > 0, lengths, np.inf))
+        np.reciprocal(similarities, out=similarities)
+    similarities[indices < 0] = 0
+    return Found(indices, similarities)
 
 
-def _fill_directly(base: _Points, queries: _Points, lists: Keys) -> None:
-    count, step = len(base.values), max(_TILE_BYTES // base.values[0].nbytes, 1)
-
-    def search(batch: slice) -> None:
-        for first in range(0, count, step):
-            tile = first, min(first + step, count)
-            _offer_all(
-                base.values, tile, queries.values, batch.start, queries is base, lists[batch]
-            )
-
-    for_each_batch(len(lists), _MOST_QUERIES, search)
+def _fill(search: PointSearch) -> None:
+    fill_by_pairs = _fill_directly if search.is_manhattan else _fill_by_products
+    left = tree.fill_if_cheaper(search, _query_cost_ns(search))
+    if len(left) == len(search.lists):
+        fill_by_pairs(search)
+    elif len(left):
+        fill_by_pairs(rest := search.of_queries(left))
+        search.lists[left] = rest.lists
 
 
-def _fill_by_products(is_cosine: bool, base: _Points, queries: _Points, lists: Keys) -> None:
-    center = np.mean(base.values[:1_000] * base.scales[:1_000, None], axis=0)
-    rough = _rough(base, center)
-    asked = rough if queries is base else _rough(queries, center)
+def _query_cost_ns(search: PointSearch) -> float:
+    """An estimate, for a query that meets every row."""
+    (count, dimensions), k = search.base.values.shape, search.lists.shape[1]
+    pair, dimension = _MANHATTAN_NS if search.is_manhattan else _PRODUCT_NS
+    pairs = count / 2 if search.queries is search.base else count
+    return float(pairs * (pair + dimension * dimensions) + _OFFER_NS * k * math.log1p(count / k))
 
-    def search(batch: slice) -> None:
-        for first in range(0, len(base.values), _TILE_ROWS):
-            tile = slice(first, first + _TILE_ROWS)
-            products = asked.values[batch] @ rough.values[tile].T
-            block = _Block(batch.start, first, products, asked.halves[batch], rough.halves[tile])
-            _offer_near(is_cosine, base, queries, queries is base, block, lists[batch])
+
+def _fill_directly(search: PointSearch) -> None:
+    def search_tile(tile: slice, batch: slice, mirrors: bool) -> None:
+        _offer_all(search, (batch.start, batch.stop), (tile.start, tile.stop), mirrors)
+
+    spans = max(_TILE_BYTES // search.base.values[0].nbytes // SPAN, 1)
+    _for_each_block(search, min(spans * SPAN, _TILE_ROWS), search_tile)
+
+
+def _fill_by_products(search: PointSearch) -> None:
+    center = search.base.take(slice(1_000)).scaled().mean(axis=0)
+    rows = _rough(search.base, center)
+    queries = rows if search.queries is search.base else _rough(search.queries, center)
+    lowest = np.full(len(queries.halves), -np.inf, np.float32)
+    hurdles = _Hurdles(rows.halves, queries.halves, lowest)
+
+    def search_tile(tile: slice, batch: slice, mirrors: bool) -> None:
+        spans = rows.values[tile.start : tile.stop + -tile.stop % SPAN]
+        products = queries.values[batch] @ spans.T
+        _offer_near(search, hurdles, batch.start, tile.start, products, mirrors)
 
     with _thread_pools().limit(limits=1, user_api="blas"):  # Our own threads fill the cores.
-        for_each_batch(len(lists), _MOST_QUERIES, search)
+        _for_each_block(search, _TILE_ROWS, search_tile)
 
 
-def _rough(points: _Points, center: NDArray[np.float64]) -> _Rough:
-    values = np.empty(points.values.shape, np.float32)
-    squares = np.empty(len(values))
+def _for_each_block(search: PointSearch, most: int, search_tile: Any) -> None:
+    counts, is_mutual = (len(search.lists), len(search.base.values)), search.queries is search.base
+    for_each_block(*counts, is_mutual, most, lambda tile: partial(search_tile, tile))
+
+
+def _rough(points: Points, center: NDArray[np.float64]) -> _Rough:
+    squares = np.empty(len(points.values))
+    values = np.zeros((len(squares) + -len(squares) % SPAN, len(center)), np.float32)
     _move(points, center, values, squares)
     error = (len(center) + 16) * np.finfo(np.float32).eps
-    return _Rough(values, (squares * (1 - float(error)) / 2 - 1e-30).astype(np.float32))
+    halves = (squares * (1 - float(error)) / 2 - 1e-30).astype(np.float32)
+    return _Rough(values, padded(halves, SPAN, np.nan))
 
 
 @cache
@@ -115,87 +129,63 @@ def _thread_pools() -> Any:
 
 @kernel
 def _move(
-    points: _Points,
+    points: Points,
     center: NDArray[np.float64],
     moved: NDArray[np.float32],
     squares: NDArray[np.float64],
 ) -> None:
-    for row in range(len(moved)):
+    for row in range(len(squares)):
         point, scale, rounded = points.values[row], points.scales[row], moved[row]
         for at in range(len(center)):
             rounded[at] = point[at] * scale - center[at]
-        squares[row] = _squared_gap(rounded, 1.0, rounded, 0.0)
+        squares[row] = squared_gap(rounded, 1.0, rounded, 0.0)
 
 
 @kernel
 def _offer_near(
-    is_cosine: bool, base: _Points, queries: _Points, same: bool, block: _Block, lists: Keys
+    search: PointSearch,
+    hurdles: _Hurdles,
+    first_query: int,
+    first_row: int,
+    block: NDArray[np.float32],
+    mirrors: bool,
 ) -> None:
-    for at in range(len(lists)):
-        query, keys = block.first_query + at, lists[at]
-        hurdle = _hurdle(is_cosine, keys, block.query_halves[at])
-        for start in range(0, len(block.row_halves), _SPAN):
-            products = block.products[at][start : start + _SPAN]
-            halves = block.row_halves[start : start + _SPAN]
-            any_passes = False
-            for place in range(len(halves)):
-                any_passes |= products[place] - halves[place] >= hurdle
-            for place in range(len(halves) if any_passes else 0):
-                row = block.first_row + start + place
-                if products[place] - halves[place] >= hurdle and not (same and row == query):
-                    offer(keys, row, -_distance(is_cosine, queries, query, base, row))
-                    hurdle = _hurdle(is_cosine, keys, block.query_halves[at])
+    halves, theirs = hurdles.row_halves[first_row:], hurdles.of_queries[first_row:]
+    for at in range(len(block)):
+        query, products = first_query + at, block[at]
+        for start in range(0, len(products), SPAN):
+            passed = above_line(products, 1, halves, hurdles.of_queries[query], start)
+            wanted = 0
+            if mirrors:
+                wanted = above_line(products, 1, hurdles.query_halves[query], theirs, start)
+            either = passed | wanted
+            while either:
+                place, either = trailing_zeros(either), either & either - 1
+                row = first_row + start + place
+                if row < len(search.base.values) and row != search.selves[query]:
+                    score = -distance(search, query, row)
+                    if passed >> place & 1:
+                        _offer_and_raise(search, hurdles, query, row, score)
+                    if wanted >> place & 1:
+                        _offer_and_raise(search, hurdles, row, query, score)
+
+
+@subroutine
+def _offer_and_raise(
+    search: PointSearch, hurdles: _Hurdles, query: int, row: int, score: float
+) -> None:
+    offer(search.lists[query], row, score)
+    hurdles.of_queries[query] = hurdles.query_halves[query] - reach_of(search, query) ** 2 / 2
 
 
 @kernel
 def _offer_all(
-    base: NDArray[Any],
-    tile: tuple[int, int],
-    queries: NDArray[Any],
-    first_query: int,
-    same: bool,
-    lists: Keys,
+    search: PointSearch, queries: tuple[int, int], rows: tuple[int, int], mirrors: bool
 ) -> None:
-    for at in range(len(lists)):
-        query = first_query + at
-        for row in range(*tile):
-            if not (same and row == query):
-                offer(lists[at], row, -_manhattan(queries[query], base[row]))
-
-
-@subroutine
-def _hurdle(is_cosine: bool, keys: Keys, half: float) -> np.float32:
-    """What a product, less the row's half, must reach for the row to enter the list."""
-    farthest = -bar_of(keys) * (1 + 1e-6) + 1e-15
-    return np.float32(half - (farthest if is_cosine else farthest * farthest / 2))
-
-
-@subroutine
-def _distance(is_cosine: bool, queries: _Points, query: int, base: _Points, row: int) -> float:
-    scale, other_scale = queries.scales[query], base.scales[row]
-    if scale == 0 or other_scale == 0:
-        return 1.0
-    gap = _squared_gap(queries.values[query], scale, base.values[row], other_scale)
-    # By way of the cosine, so that parallel rows tie at exactly 0.
-    return 1 - (1 - gap / 2) if is_cosine else math.sqrt(gap)
-
-
-# A sum is only vectorized if its terms may be added in another order.
-_vectorized_sum: Any = numba.njit(fastmath={"reassoc"}, no_cpython_wrapper=True, _nrt=False)
-
-
-@_vectorized_sum  # type: ignore[untyped-decorator]
-def _squared_gap(a: NDArray[Any], a_scale: float, b: NDArray[Any], b_scale: float) -> float:
-    total = 0.0
-    for at in range(len(a)):
-        difference = a[at] * a_scale - b[at] * b_scale
-        total += difference * difference
-    return total
-
-
-@_vectorized_sum  # type: ignore[untyped-decorator]
-def _manhattan(a: NDArray[Any], b: NDArray[Any]) -> float:
-    total = 0.0
-    for at in range(len(a)):
-        total += abs(np.float64(a[at]) - b[at])
-    return total
+    for query in range(*queries):
+        for row in range(*rows):
+            if row != search.selves[query]:
+                score = -distance(search, query, row)
+                offer(search.lists[query], row, score)
+                if mirrors:
+                    offer(search.lists[row], query, score)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from gossipknn.core.measures.built_in import DISTANCES, Metric, measure_of
-from gossipknn.data.matrix import Matrix, checked_matrix, ratings_from_matrix, row_ids
+from gossipknn.data.matrix import Matrix, checked_matrix, ratings_in, row_ids
 from gossipknn.errors import InputError
 from gossipknn.graph.best import Found
 from gossipknn.graph.dense import DENSE_METRICS, nearest_points
@@ -43,7 +43,7 @@ def _search_sparse(base: Matrix, queries: Matrix, k: int, metric: Metric, unlike
     # In 32 bits, 1 / (1 + d) cannot tell tiny distances apart, so tiny values are magnified.
     largest = abs(both).max() if metric in DISTANCES else 1
     if not 0 < largest < 1:
-        return nearest(ratings_from_matrix(both), rows, k, metric, among=count, unlike=unlike)
+        return nearest(ratings_in(both), rows, k, metric, among=count, unlike=unlike)
     zoom = np.exp2(np.ceil(-np.log2(float(largest))))
-    indices, similarities = nearest(ratings_from_matrix(both * zoom), rows, k, metric, among=count)
+    indices, similarities = nearest(ratings_in(both * zoom), rows, k, metric, among=count)
     return Found(indices, 1 / (1 + distances_of(similarities, metric) / zoom))

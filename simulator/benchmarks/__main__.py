@@ -21,7 +21,7 @@ def arguments_by_benchmark(datasets: Path) -> dict[str, list[object]]:
         "faults": [datasets],
         "protocols": [datasets],
         "gossip": [datasets / "ml-100k", datasets / "ml-latest-small", *usual, GENERATED],
-        "exact": [*usual, "--avx2"],
+        "exact": [*usual],
         "launches": [datasets],
         "outages": [datasets / "ml-1m"],
         "failover": [datasets / "ml-1m"],

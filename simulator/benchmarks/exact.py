@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -21,25 +21,25 @@ import similaripy
 from implicit.nearest_neighbours import CosineRecommender
 from numba.core.registry import cpu_target
 from scipy import sparse
-from scipy.spatial import KDTree
-from sklearn.neighbors import NearestNeighbors
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 from sklearn.preprocessing import normalize
 from sparse_dot_topn import sp_matmul_topn
 from threadpoolctl import threadpool_info
 
-from gossipknn import knn_graph
+from examples.dice import dice
+from gossipknn import NeighborClassifier, knn_graph
 from gossipknn.compute.cores import THREADS
 from gossipknn.data.load import load
 from simulator.benchmarks.running import print_row
 
-OURS, OTHERS = "gossipknn", ("implicit", "similaripy", "sparse-dot-topn", "scikit-learn", "scipy")
+OURS, OTHERS = "gossipknn", ("implicit", "similaripy", "sparse-dot-topn", "scikit-learn")
 K = 30
-GENERATED = "generated:users=50000,items=20000,ratings=85"
-DENSE_SHAPES = ((20_000, 2), (200_000, 3), (20_000, 100), (5_000, 784))
-REPEATS = 3
-REPEAT_UNDER_S = 1  # A longer run is steady enough to be timed once.
-SAMPLED_ROWS = 1_000  # scikit-learn takes minutes over all rows of a large sparse matrix.
-MOST_TREE_DIMENSIONS = 15  # Where scikit-learn, too, gives trees up.
+GENERATED = "generated:users=20000,items=20000,ratings=85"
+POINT_SHAPES = ((20_000, 2), (200_000, 3), (50_000, 5), (25_000, 100), (5_000, 784))
+REPEATS = 5
+REPEAT_UNDER_S = 1  # Longer runs are steady enough with fewer.
+SAMPLED_ROWS = 500  # scikit-learn takes minutes over all rows of a large sparse matrix.
 
 WIDTHS = {"+avx512f": "512 bits (AVX-512)", "+avx2": "256 bits (AVX2)"}
 AVX2 = {
@@ -49,22 +49,59 @@ AVX2 = {
 }
 
 Clock = Callable[[], float]
-Data = str | tuple[int, int]  # Ratings to compare by cosine, or the shape of random dense points.
 Seconds = dict[str, float]  # By library.
+Race = Callable[[Collection[str], Clock], Seconds]  # Ours, and those of the others that suit it.
 
 
-def seconds_for(data: Data, others: Collection[str], clock: Clock) -> Seconds:
-    """Ours, and that of each of the others that suits the data."""
-    if isinstance(data, tuple):
-        points = np.random.default_rng(0).standard_normal(data, np.float32)
-        return _dense_seconds(points, others, clock)
-    ratings = load(data).ratings
-    matrix = sparse.csr_matrix((ratings.values, ratings.columns, ratings.offsets))
-    return _sparse_seconds(matrix, others, clock)
+def races_for(sources: list[str]) -> dict[str, Race]:
+    races: dict[str, Race] = {}
+    for source in sources:
+        races[Path(source).name] = partial(_sparse_race, partial(_matrix_in, source))
+        if source == sources[0]:
+            races[f"{Path(source).name}, TF-IDF"] = partial(_sparse_race, partial(_tf_idf, source))
+    races[GENERATED] = partial(_sparse_race, partial(_matrix_in, GENERATED))
+    races["very sparse, 100,000 x 340,000"] = partial(_sparse_race, very_sparse)
+    races["dense ratings, 25,000 x 100"] = _dense_ratings_race
+    for shape in POINT_SHAPES:
+        races["points, {:,} x {}".format(*shape)] = partial(_points_race, shape)
+    races["classifying, 100,000 x 3"] = _classifying_race
+    return races
 
 
-def _sparse_seconds(matrix: Any, others: Collection[str], clock: Clock) -> Seconds:
-    seconds = {}
+def very_sparse(users: int = 100_000, items: int = 340_000) -> Any:
+    """Over half of the users have one rating, a few have thousands, and there are a million."""
+    random = np.random.default_rng(0)
+    lengths = np.arange(1, items // 100)
+    shares = lengths**-1.8
+    rows = np.repeat(np.arange(users), random.choice(lengths, users, p=shares / shares.sum()))
+    fame = (np.arange(items) + 10.0) ** -0.7
+    columns = random.choice(random.permutation(items), len(rows), p=fame / fame.sum())
+    matrix = sparse.csr_matrix((np.ones(len(rows), np.float32), (rows, columns)), (users, items))
+    matrix.data[:] = random.integers(1, 11, matrix.nnz)
+    return matrix
+
+
+def dense_ratings(users: int = 25_000, items: int = 100) -> Any:
+    """From -10 to 10 in hundredths. Each user rates from 36% of the items to all of them."""
+    random = np.random.default_rng(0)
+    tastes = random.normal(size=(users, 8)) @ random.normal(size=(8, items))
+    values = (tastes + random.normal(0, 4, tastes.shape)).clip(-10, 10).round(2)
+    is_rated = random.random(tastes.shape) < random.uniform(0.36, 1.1, (users, 1))
+    return sparse.csr_matrix(values * is_rated, dtype=np.float32)
+
+
+@cache
+def _matrix_in(source: str) -> Any:
+    ratings = load(source).ratings
+    return sparse.csr_matrix((ratings.values, ratings.columns, ratings.offsets))
+
+
+def _tf_idf(source: str) -> Any:
+    return TfidfTransformer().fit_transform(_matrix_in(source))
+
+
+def _sparse_race(make: Callable[[], Any], others: Collection[str], clock: Clock) -> Seconds:
+    matrix, seconds = make(), {}
     seconds[OURS], graph = _timed(partial(knn_graph, k=K), matrix, clock)
     # The others count a row as its own neighbor, so they are asked for one more.
     total = graph.similarities.sum(dtype=float) + np.count_nonzero(abs(matrix).sum(axis=1))
@@ -78,17 +115,50 @@ def _sparse_seconds(matrix: Any, others: Collection[str], clock: Clock) -> Secon
     return seconds
 
 
-def _dense_seconds(points: Any, others: Collection[str], clock: Clock) -> Seconds:
-    seconds = {}
-    seconds[OURS], graph = _timed(partial(knn_graph, k=K, metric="euclidean"), points, clock)
-    model = NearestNeighbors(n_neighbors=K, n_jobs=THREADS)
-    searches = {"scikit-learn": lambda X: model.fit(X).kneighbors()}
-    if points.shape[1] <= MOST_TREE_DIMENSIONS:
-        searches["scipy"] = lambda X: KDTree(X).query(X, K + 1, workers=THREADS)
-    for name in searches.keys() & others:
-        seconds[name], (distances, _) = _timed(searches[name], points, clock)
-        _check_agreement(name, distances.sum(dtype=float), graph.distances.sum())
-    return seconds
+def _dense_ratings_race(_: Collection[str], clock: Clock) -> Seconds:
+    """Cosine is fastest in scikit-learn as the distance of unit rows in a dense array."""
+    matrix = dense_ratings()
+    ours, graph = _timed(partial(knn_graph, k=K), matrix, clock)
+    theirs, gaps = _timed(lambda X: _scikit_learn(normalize(X)), matrix.toarray(), clock)
+    _check_agreement("scikit-learn", (gaps**2 / 2).sum(dtype=float), graph.distances.sum())
+    return {OURS: ours, "scikit-learn": theirs}
+
+
+def _points_race(shape: tuple[int, int], _: Collection[str], clock: Clock) -> Seconds:
+    points = np.random.default_rng(0).standard_normal(shape, np.float32)
+    ours, graph = _timed(partial(knn_graph, k=K, metric="euclidean"), points, clock)
+    theirs, distances = _timed(_scikit_learn, points, clock)
+    _check_agreement("scikit-learn", distances.sum(dtype=float), graph.distances.sum())
+    return {OURS: ours, "scikit-learn": theirs}
+
+
+def _classifying_race(_: Collection[str], clock: Clock) -> Seconds:
+    """Fit on four fifths of the points, and predict the rest."""
+
+    def classify(model: Any, points: Any) -> Any:
+        new, known = np.split(points, [len(points) // 5])
+        return model.fit(known, np.sin(9 * known.sum(axis=1)) > 0).predict(new)
+
+    points = np.random.default_rng(0).standard_normal((100_000, 3))
+    ours, labels = _timed(partial(classify, NeighborClassifier(K)), points, clock)
+    model = KNeighborsClassifier(K, n_jobs=THREADS)
+    theirs, their_labels = _timed(partial(classify, model), points, clock)
+    _check_agreement("scikit-learn", their_labels.sum(), labels.sum())
+    return {OURS: ours, "scikit-learn": theirs}
+
+
+def dice_and_jaccard(source: str, clock: Clock) -> tuple[float, float]:
+    """The seconds under a user's own measure, and under the built-in one that ranks alike."""
+    matrix = _matrix_in(source)
+    own, graph = _timed(partial(knn_graph, k=K, metric=dice), matrix, clock)
+    built_in, other = _timed(partial(knn_graph, k=K, metric="jaccard"), matrix, clock)
+    as_dice = 2 * other.similarities / (1 + other.similarities)
+    _check_agreement("Jaccard", as_dice.sum(dtype=float), graph.similarities.sum(dtype=float))
+    return own, built_in
+
+
+def _scikit_learn(points: Any) -> Any:
+    return NearestNeighbors(n_neighbors=K, n_jobs=THREADS).fit(points).kneighbors()[0]
 
 
 def _implicit(matrix: Any) -> Any:
@@ -115,9 +185,9 @@ def _scikit_learn_sample(matrix: Any) -> Any:
 
 
 def _timed(search: Callable[[Any], Any], data: Any, clock: Clock) -> tuple[float, Any]:
-    search(data[: 10 * K])  # Compiles, and starts the threads.
+    """The first run may have to compile, so there are always two."""
     runs: list[float] = []
-    while len(runs) < REPEATS and sum(runs) < REPEAT_UNDER_S:
+    while len(runs) < 2 or (len(runs) < REPEATS and sum(runs[1:]) < REPEAT_UNDER_S):
         started = clock()
         result = search(data)
         runs.append(clock() - started)
@@ -129,10 +199,17 @@ def _check_agreement(library: str, theirs: float, ours: float) -> None:
         raise RuntimeError(f"{library}'s graph sums to {theirs}, and ours to {ours}")
 
 
+def _ratio(seconds: float, other: float) -> str:
+    return f"{seconds / other:#.2g}".rstrip(".")
+
+
+def _has(feature: str) -> bool:
+    return feature in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+
+
 def _vectors() -> str:
     """What numba and BLAS use in this process."""
-    features = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
-    width = next((text for name, text in WIDTHS.items() if name in features), "128 bits")
+    width = next((text for name, text in WIDTHS.items() if _has(name)), "128 bits")
     kernels = {pool["architecture"] for pool in threadpool_info() if "architecture" in pool}
     return f"vectors of {width}, and OpenBLAS's {' and '.join(sorted(kernels))} kernels"
 
@@ -141,41 +218,47 @@ def _vectors() -> str:
 def _process_with(variables: dict[str, str]) -> Iterator[ProcessPoolExecutor]:
     """Numba and BLAS choose their instructions once, as they are imported."""
     with ProcessPoolExecutor(1, get_context("spawn")) as process:
-        with patch.dict(os.environ):
-            for name in *AVX2, "OPENBLAS_L2_SIZE":
-                os.environ.pop(name, None)
-            os.environ |= variables
+        with patch.dict(os.environ, variables):
             process.submit(int).result()
         yield process
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sources", nargs="*", help="ratings, besides 50,000 generated users")
+    parser.add_argument("sources", nargs="*", help="ratings; the first also with TF-IDF and Dice")
     parser.add_argument("--cpu", action="store_true", help="count processor time, not the clock's")
-    parser.add_argument("--avx2", action="store_true", help="also with both sides held to AVX2")
     arguments = parser.parse_args()
     clock = time.process_time if arguments.cpu else time.perf_counter
-    headers = [OURS, *OTHERS, "Times the fastest other", *["With AVX2 only"] * arguments.avx2]
+    is_wider = _has("+avx512f")  # Most laptops stop at AVX2.
+    headers = [OURS, *OTHERS, "Times the fastest other", *["With AVX2 only"] * is_wider]
     print_row("Data", *headers)
     print("|---|" + "--:|" * len(headers))
     with _process_with({}) as native, _process_with(AVX2) as narrow:
-        for data in *arguments.sources, GENERATED, *DENSE_SHAPES:
-            seconds = native.submit(seconds_for, data, OTHERS, clock).result()
+        for name, race in races_for(arguments.sources).items():
+            seconds = native.submit(race, OTHERS, clock).result()
             rival = min(seconds.keys() - {OURS}, key=seconds.__getitem__)
             runs = [seconds]
-            if arguments.avx2:
-                runs.append(narrow.submit(seconds_for, data, [rival], clock).result())
+            if is_wider:
+                runs.append(narrow.submit(race, [rival], clock).result())
             print_row(
-                Path(data).name if isinstance(data, str) else "dense {:,} x {}".format(*data),
-                *(f"{seconds[name]:.2f} s" if name in seconds else "" for name in (OURS, *OTHERS)),
-                *(f"{run[rival] / run[OURS]:#.2g}".rstrip(".") for run in runs),
+                name,
+                *(f"{seconds[each]:.2f} s" if each in seconds else "" for each in (OURS, *OTHERS)),
+                *(_ratio(run[rival], run[OURS]) for run in runs),
+            )
+        for source in arguments.sources[:1]:
+            processes = [native, narrow][: 1 + is_wider]
+            pairs = [each.submit(dice_and_jaccard, source, clock).result() for each in processes]
+            print_row(
+                f"{Path(source).name}, a user's Dice",
+                f"{pairs[0][0]:.2f} s",
+                *[""] * len(OTHERS),
+                *(f"{_ratio(*pair)} of Jaccard's time" for pair in pairs),
             )
         print(f"\nk = {K}, {THREADS} threads, {native.submit(_vectors).result()}.")
-        if arguments.avx2:
+        if is_wider:
             print(f"The last column times the same two with {narrow.submit(_vectors).result()}.")
-    print("scikit-learn chooses its own algorithm; scipy's is its k-d tree. On ratings,")
-    print(f"scikit-learn's time is scaled up from {SAMPLED_ROWS:,} rows.")
+    print("scikit-learn chooses its own algorithm. On sparse ratings,")
+    print(f"its time is scaled up from {SAMPLED_ROWS:,} rows.")
 
 
 if __name__ == "__main__":
