@@ -14,8 +14,9 @@ from deploy.fleet import Fleet
 from deploy.inventory import Inventory, Machine, read_inventory
 from deploy.plan import OPERATOR, Plan, Release
 from deploy.release import PLATFORM_QUERY, Platform, libraries, wheel
-from gossipknn.broker.folder import NetworkFolder, write_private
+from gossipknn.broker.folder import NetworkFolder
 from gossipknn.cli.output import notice, print_table, say
+from gossipknn.disk import write_private
 from gossipknn.errors import InputError, NetworkError
 
 app = typer.Typer(

@@ -25,6 +25,7 @@ OPERATOR = "operator"
 HOST_USER, BROKER_USER = "gossipknn", "gossipknn-broker"
 PROGRAMS, SECRETS = "/opt/gossipknn", "/etc/gossipknn"
 SHARDS, CACHE = "/var/lib/gossipknn", "/var/cache/gossipknn"
+STATE = f"{CACHE}/state"  # It outlasts a release, as hosts keep their lists there over an upgrade.
 BROKER_FILES, BROKER_STORE = "/etc/gossipknn-broker", "/var/cache/gossipknn-broker"
 BROKER_SERVICE, HOST_SERVICE = f"{PREFIX}broker", f"{PREFIX}host-"
 BROKER_PROGRAMS = {"mosquitto": "mosquitto", "nats": "nats-server"}  # Also Debian's packages.
@@ -59,7 +60,7 @@ class Release:
         return {
             "NUMBA_CACHE_DIR": self.cache,
             "PYTHONPYCACHEPREFIX": f"{self.cache}/bytecode",
-            "XDG_STATE_HOME": f"{self.cache}/state",
+            "XDG_STATE_HOME": STATE,
         }
 
     @property
@@ -111,7 +112,9 @@ class Plan:
         if first_port := self.inventory.monitor_port:
             command += f" --monitor {first_port + self.inventory.hosts_on(machine).index(host)}"
         environment = release.environment | {DIALECT: self.dialect}
-        service = Service(HOST_SERVICE + host, HOST_USER, command, environment, CACHE)
+        service = Service(
+            HOST_SERVICE + host, HOST_USER, command, environment, CACHE, restart_signal="USR1"
+        )
         # Without the roster, which a running host gets through the broker.
         invitation = json.loads(self.folder.invitation(host).read_bytes())
         del invitation["keys"]["roster"]

@@ -83,12 +83,15 @@ class Services:
         """Or restart it."""
         path, definition = self._supervisor.path, self._supervisor.definition(service)
         yield from file(path.format(service.name), definition.encode(), "root", 0o644)
-        yield self._supervisor.start.format(service.name)
+        start = self._supervisor.start.format(service.name)
+        if service.restart_signal:  # In one command, or the old one would have time to come back.
+            start = f"{self.signal(service.name, service.restart_signal)}; {start}"
+        yield start
 
-    def hang_up(self, name: str) -> str:
-        """A command that has it read its files again, if it is running."""
+    def signal(self, name: str, signal: str) -> str:
+        """A command that sends it a signal, if it is running."""
         pid = self._supervisor.pid.format(name)
-        return f'{{ pid=$({pid}); ! [ "$pid" -gt 0 ] 2>/dev/null || kill -HUP $pid; }}'
+        return f'{{ pid=$({pid}); ! [ "$pid" -gt 0 ] 2>/dev/null || kill -{signal} $pid; }}'
 
     def remove(self, name: str) -> Commands:
         yield self._supervisor.remove.format(name)

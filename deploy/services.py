@@ -25,6 +25,7 @@ class Service(NamedTuple):
     command: str
     environment: dict[str, str]
     writes_in: str
+    restart_signal: str = ""  # That stops it for a restart, if SIGTERM would mean more.
 
     def reading(self, *files: bytes) -> "Service":
         """The same, with a version that changes when its definition or one of these files does."""

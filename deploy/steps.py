@@ -19,6 +19,7 @@ from deploy.plan import (
     PROGRAMS,
     SECRETS,
     SHARDS,
+    STATE,
     Plan,
     Release,
     invitation_path,
@@ -106,6 +107,7 @@ def stop_unwanted(target: Target) -> Commands:
             or target.services.running_with(name, DIALECT) not in ("", target.plan.dialect)
         ):
             yield from target.services.remove(name)
+            yield f"rm -f {STATE}/gossipknn/lists/{name.removeprefix(HOST_SERVICE)}.*"
 
 
 def set_up_broker(target: Target) -> Commands:
@@ -122,7 +124,7 @@ def set_up_broker(target: Target) -> Commands:
     for name, content in plan.broker_files(target.name).items():
         yield from remote.file(f"{BROKER_FILES}/{name}", content, BROKER_USER)
     path, logins = f"{BROKER_FILES}/{plan.broker_logins.name}", plan.broker_logins.read_bytes()
-    yield from remote.file(path, logins, BROKER_USER, then=services.hang_up(BROKER_SERVICE))
+    yield from remote.file(path, logins, BROKER_USER, then=services.signal(BROKER_SERVICE, "HUP"))
     service = plan.broker_service(target.name, remote.output_of(f"command -v {package}"))
     if not services.is_current(service):
         yield from services.start(service)
@@ -179,13 +181,13 @@ def await_hosts(target: Target) -> Commands:
 
 
 def upgrade_hosts(target: Target) -> Commands:
-    """A restarted host has empty lists, so the next one waits until it has settled."""
+    """The next one waits until a restarted host has its lists again."""
     for name, service in target.hosts.items():
         if target.services.is_outdated(service):
             yield from target.services.start(service)
             yield target.await_hosts([name])
     yield from remote.keep_only(PROGRAMS, [target.release.path, target.release.libraries])
-    yield from remote.keep_only(CACHE, [target.release.cache])
+    yield from remote.keep_only(CACHE, [target.release.cache, STATE])
 
 
 def stop_hosts(services: Services) -> Commands:

@@ -28,6 +28,13 @@ def replacing(path: Path, like: Path | None = None) -> Iterator[Path]:
         draft.replace(target)
 
 
+def write_private(path: Path, content: str | bytes) -> None:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with replacing(path) as draft:
+        draft.touch(mode=0o600)
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
 class Stamp(NamedTuple):
     inode: int
     size: int

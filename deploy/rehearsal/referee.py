@@ -18,7 +18,10 @@ PAUSE_S = 0.5  # Between exports, which are work for the hosts.
 
 
 class Referee:
-    """`ratings` are those of the peers that should be there. One that is not has found nothing."""
+    """`ratings` are those of the peers that should be there. One that is not has found nothing.
+
+    It still counts in the lists of others, for as long as they hold it and recommend from it.
+    """
 
     def __init__(self, access: Access, ratings: Ratings, settings: Settings) -> None:
         self._access, self._k = access, settings.k
@@ -27,7 +30,7 @@ class Referee:
 
     async def recall(self) -> float:
         async with Client(self._access) as client:
-            graph = (await export(client)).graph
+            graph = (await export(client, edges_to_missing=True)).graph
         # The last entry is for the -1 of an empty place.
         rows = np.array([*(self._row_of.get(name, -1) for name in graph.ids), -1], np.int32)
         lists = np.full((len(self._row_of) + 1, self._k), -1, np.int32)

@@ -36,7 +36,7 @@ from gossipknn.errors import NetworkError
 from gossipknn.transport.connection import KEEP_ALIVE_S
 from gossipknn.transport.invitation import read_invitation
 
-SETTLED, RECOVERED, LOWEST_IN_UPGRADE = 0.98, 0.95, 0.6
+SETTLED, RECOVERED, LOWEST_IN_UPGRADE = 0.98, 0.95, 0.8
 PATIENCE_S = 300
 PARTITION_S = 3 * KEEP_ALIVE_S  # Long enough for both ends to give the connection up.
 

@@ -26,8 +26,11 @@ class LiveGraph(NamedTuple):
     missing: dict[str, str]  # Hosts whose peers it lacks, each with the reason.
 
 
-async def export(client: Client) -> LiveGraph:
-    """Edges to peers that have gone are left out, and so are all that touch a `missing` host."""
+async def export(client: Client, *, edges_to_missing: bool = False) -> LiveGraph:
+    """Edges to peers that have gone are left out, and so are all that touch a `missing` host.
+
+    With `edges_to_missing`, such a host's peers stay in others' lists, and their own are empty.
+    """
     edges, turns = _Edges(), asyncio.Semaphore(HOSTS_AT_ONCE)
     whole: list[str] = []
     missing: dict[str, str] = {}
@@ -49,7 +52,9 @@ async def export(client: Client) -> LiveGraph:
         hosts = [*hosts, *unread]
         for name in unheard - {host.host for host in unread}:
             missing[name] = f"{name} does not answer, though others have its peers as neighbors"
-    return LiveGraph(edges.graph(set(whole), settings.k, settings.metric), sorted(whole), missing)
+    shown = {*whole, *missing} if edges_to_missing else {*whole}
+    edges.add_empty_lists(shown - {*whole})
+    return LiveGraph(edges.graph(shown, settings.k, settings.metric), sorted(whole), missing)
 
 
 async def _read_pages(client: Client, host: str, edges: "_Edges") -> None:
@@ -77,6 +82,10 @@ class _Edges:
         self._lengths.append(len(listing.neighbors))
         self._targets.extend(numbers.setdefault(other, len(numbers)) for other in listing.neighbors)
         self._similarities.extend(listing.neighbors.values())
+
+    def add_empty_lists(self, hosts: set[str]) -> None:
+        for address in [one for one in self._numbers if host_in(one) in hosts]:
+            self.add(host_in(address), Listing(name_in(address), {}))
 
     def hosts(self) -> set[str]:
         return set(map(host_in, self._numbers))

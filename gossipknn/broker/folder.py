@@ -10,7 +10,7 @@ import msgspec
 from gossipknn.broker import permissions
 from gossipknn.broker.permissions import Logins
 from gossipknn.broker.register import Register
-from gossipknn.disk import replacing
+from gossipknn.disk import write_private
 from gossipknn.errors import InputError, NetworkError
 from gossipknn.transport.access import Access
 from gossipknn.transport.connection import Connection
@@ -159,13 +159,6 @@ class NetworkFolder:
         digests = {name: permissions.digest_of(one) for name, one in register.passwords.items()}
         logins = Logins(register.urls[0], register.network, digests, register.roster)
         write_private(part.logins_file, _json_of(logins))
-
-
-def write_private(path: Path, content: str | bytes) -> None:
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with replacing(path) as draft:
-        draft.touch(mode=0o600)
-        draft.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 def _json_of(value: msgspec.Struct) -> bytes:

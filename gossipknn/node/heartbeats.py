@@ -18,6 +18,8 @@ from gossipknn.node.inbox import MAX_SENDERS
 from gossipknn.transport.questions import Question
 
 LONGEST_PROMISE_S = 3_600.0
+# Enough to start and read a large shard. If it never returns, its peers are listed for this long.
+RESTART_WAIT_S = 120.0
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -33,23 +35,33 @@ class Heartbeat(Question, frozen=True):
     edition: Annotated[str, Meta(max_length=16)]  # Changes when they do, and on a restart.
     next_s: Annotated[float, Meta(ge=0, le=LONGEST_PROMISE_S)]  # 0 is a goodbye.
     wants_yours: bool = False
+    restarts: bool = False  # It answers nothing until the next, and its peers are to be kept.
 
 
 class _Promise(NamedTuple):
     edition: str
     overdue_at: float
+    restarts: bool
 
 
 class Heartbeats:
-    """`on_news` gets each host that comes, changes or goes. With no rhythm it only listens."""
+    """`on_news` gets each host that comes, changes or goes. With no rhythm it only listens.
+
+    `on_no_return` gets each that said it would restart, and has not come back in time.
+    """
 
     def __init__(
-        self, driver: Driver, rhythm: Rhythm | None, on_news: Callable[[str], None]
+        self,
+        driver: Driver,
+        rhythm: Rhythm | None,
+        on_news: Callable[[str], None],
+        on_no_return: Callable[[str], None],
     ) -> None:
         self.away: set[str] = set()  # Hosts whose heartbeats have ended.
         self._driver, self._rhythm, self._on_news = driver, rhythm, on_news
         self._promises: dict[str, _Promise] = {}
-        self._connections = 0
+        self._on_no_return = on_no_return
+        self._connections, self._has_ended = 0, False
         self.renew()
         driver.answerer.serve(Heartbeat, self._hear, public=True)
 
@@ -57,12 +69,21 @@ class Heartbeats:
         """The other hosts for which a heartbeat vouches."""
         return set(self._promises) if self._driver.connection.is_up.is_set() else set()
 
+    def restarting(self) -> set[str]:
+        return {host for host, promise in self._promises.items() if promise.restarts}
+
     def renew(self) -> None:
         """Tell the others soon that this host's peers have changed."""
         self._edition, self._interval_s, self._due = secrets.token_hex(4), 0.0, 0.0
 
     def say_goodbye(self) -> None:
         self._send(EVERYONE, 0)
+        self._has_ended = True
+
+    def say_back_soon(self) -> None:
+        self.renew()  # The others wake, and take over its meeting points.
+        self._send(EVERYONE, RESTART_WAIT_S, restarts=True)
+        self._has_ended = True
 
     async def run(self, poll_s: float) -> NoReturn:
         connection = self._driver.connection
@@ -77,6 +98,8 @@ class Heartbeats:
             for host, promise in list(self._promises.items()):
                 if time.monotonic() > promise.overdue_at:
                     self._give_up(host)
+                    if promise.restarts:
+                        self._on_no_return(host)
                     self._send(host, self._left_s(poll_s), wants_theirs=True)  # It may be lost.
             await asyncio.sleep(poll_s)
 
@@ -89,9 +112,11 @@ class Heartbeats:
     def _left_s(self, at_least: float) -> float:
         return max(self._due - time.monotonic(), at_least)
 
-    def _send(self, recipient: str, next_s: float, wants_theirs: bool = False) -> None:
-        if self._rhythm and self._connections:
-            beat = Heartbeat(self._edition, round(next_s, 2), wants_theirs)
+    def _send(
+        self, recipient: str, next_s: float, wants_theirs: bool = False, restarts: bool = False
+    ) -> None:
+        if self._rhythm and self._connections and not self._has_ended:
+            beat = Heartbeat(self._edition, round(next_s, 2), wants_theirs, restarts)
             self._driver.caller.tell(recipient, beat, urgent=next_s > 0)  # A goodbye comes last.
 
     def _give_up(self, host: str) -> None:
@@ -109,7 +134,8 @@ class Heartbeats:
             return
         last = self._promises.get(sender)
         grace_s = self._rhythm.grace_s if self._rhythm else beat.next_s
-        self._promises[sender] = _Promise(beat.edition, time.monotonic() + beat.next_s + grace_s)
+        wait_s = min(beat.next_s, RESTART_WAIT_S) if beat.restarts else beat.next_s + grace_s
+        self._promises[sender] = _Promise(beat.edition, time.monotonic() + wait_s, beat.restarts)
         self.away.discard(sender)
         if not last or last.edition != beat.edition:
             self._on_news(sender)

@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping
 from typing import NoReturn
 
-from gossipknn.core.addresses import JOIN_CHANNEL
+from gossipknn.core.addresses import EVERYONE, JOIN_CHANNEL
 from gossipknn.core.settings import SHARED_SETTINGS, Settings
 from gossipknn.errors import InputError
 from gossipknn.node.driver import Driver
@@ -29,17 +29,21 @@ _MISMATCHES = {
 }
 
 
-async def settings_to_join(access: Access, chosen: Mapping[str, object]) -> Settings:
+async def settings_to_join(
+    access: Access, chosen: Mapping[str, object], ask_all: bool = False
+) -> Settings:
     """What the user chose, or else the invitation, or else what the network uses."""
     Settings().changed(chosen)  # A slip is reported before an absent broker.
-    return adopted(access, await settings_of_network(access), chosen)
+    return adopted(access, await settings_of_network(access, ask_all), chosen)
 
 
-async def settings_of_network(access: Access) -> Mapping[str, object]:
+async def settings_of_network(access: Access, ask_all: bool = False) -> Mapping[str, object]:
     """Empty if no host is there."""
     async with Client(access) as client:
-        keeper = await client.any_host(KEEPER_WAIT_S)
-    return keeper.settings if keeper else {}
+        host = await client.any_host(KEEPER_WAIT_S)
+        if ask_all and not host:
+            host = await client.caller.call(EVERYONE, Status(), HostStatus, KEEPER_WAIT_S)
+    return host.settings if host else {}
 
 
 def adopted(access: Access, theirs: Mapping[str, object], chosen: Mapping[str, object]) -> Settings:

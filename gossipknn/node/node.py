@@ -11,6 +11,7 @@ from importlib.metadata import version
 from typing import NoReturn
 
 from gossipknn.core.addresses import EVERYONE, address_of, host_in
+from gossipknn.core.host.homecoming import KeptLists
 from gossipknn.core.host.host import Host
 from gossipknn.core.neighborhood import Neighborhood
 from gossipknn.core.ratings import Ratings
@@ -57,10 +58,12 @@ class Node:
         self.host, self.pace = Host(name, settings, seed), pace
         self.driver = Driver(self.host, access, patient)
         self.library = Library(self.driver, catalog)
-        self.heartbeats = Heartbeats(self.driver, pace.rhythm, self._hear_of)
+        self.heartbeats = Heartbeats(self.driver, pace.rhythm, self._hear_of, self._stop_waiting)
         self.before_first_round: list[Callable[[], Awaitable[object]]] = []
         self.after_round: list[Callable[[], Awaitable[object]]] = [Mismatches(self.driver).report]
+        self.before_leaving: list[Callable[[], Awaitable[object]]] = []
         self.has_joined = asyncio.Event()
+        self.is_restarting = False
         self._identity = Identity(self.driver)
         self._lag = Lag(self.driver)
         self._rounds = Rounds(self.driver, self._identity, self._lag, pace, self._review)
@@ -68,9 +71,9 @@ class Node:
         self._tally: Counter[str] = Counter()
         self._stopping, self._says_goodbye = asyncio.Event(), True
         self._note_due_at = 0.0  # By the wall clock, which goes on while a laptop sleeps.
-        self._revoked: asyncio.Queue[set[str]] = asyncio.Queue()
+        self._gone: asyncio.Queue[set[str]] = asyncio.Queue()  # Hosts: revoked, or not back.
         self.driver.connection.keep_alive_s = pace.keep_alive_s
-        self.driver.connection.on_roster.append(self._revoked.put_nowait)
+        self.driver.connection.on_roster.append(self._gone.put_nowait)
         serve = partial(self.driver.answerer.serve, public=True)
         serve(questions.Status, self._answer_status)
         serve(questions.Busy, self._answer_busy)
@@ -97,6 +100,12 @@ class Node:
         self._note_due_at = 0
         self._announce_change()
         await self.driver.connection.flush()
+
+    async def come_home(self, lists: KeptLists, is_awaited: bool) -> None:
+        """Take up the lists of an earlier life, and erase those of its peers that are not here."""
+        await self.driver.work(partial(self.host.come_home, lists, is_awaited))
+        if removed := set(lists.peers).difference(await self.driver.work(self.host.peers)):
+            await self.erase(sorted(removed))
 
     async def forget(self, addresses: list[str]) -> None:
         """Erase all that is known here of these peers."""
@@ -140,6 +149,11 @@ class Node:
         self._says_goodbye = say_goodbye
         self._stopping.set()
 
+    def stop_to_restart(self) -> None:
+        """In place of a goodbye, ask the others to keep its peers for a while."""
+        self.is_restarting |= not self._stopping.is_set()
+        self._stopping.set()
+
     async def run(self, rounds: int | None = None) -> None:
         """Gossip until `stop`. After `rounds`, it only answers."""
         try:
@@ -147,14 +161,14 @@ class Node:
             await self._work(partial(warm_up, self.host.settings))  # Or others would wait.
             async with self.driver.connection, asyncio.TaskGroup() as tasks:
                 gossiping = tasks.create_task(self._gossip(rounds))
-                erasing = tasks.create_task(self._erase_the_revoked())
+                erasing = tasks.create_task(self._erase_the_gone())
                 await self._stopping.wait()
                 gossiping.cancel()
                 erasing.cancel()
                 await asyncio.wait([gossiping])
                 if self._says_goodbye and self.has_joined.is_set():
                     with suppress(TimeoutError):
-                        await asyncio.wait_for(self._say_goodbye(), GOODBYE_WAIT_S)
+                        await asyncio.wait_for(self._leave(), GOODBYE_WAIT_S)
         except ExceptionGroup as group:
             raise _first_of(group) from None
         finally:
@@ -180,7 +194,7 @@ class Node:
             await self._rounds.run(self.heartbeats, rounds)
 
     async def _review(self) -> float:
-        await self._work(lambda: None)
+        await self._work(partial(self.host.wait_for, self.heartbeats.restarting()))
         for hook in self.after_round:
             await hook()
         return self._tally["settled"] / self._tally["peers"] if self._tally["peers"] else 1
@@ -204,12 +218,16 @@ class Node:
         self.library.forget(host)
         self._rounds.wake()
 
+    def _stop_waiting(self, host: str) -> None:
+        log.warning("%s has not come back from its restart, so its peers are erased here", host)
+        self._gone.put_nowait({host})
+
     async def _known_addresses(self) -> set[str]:
         return set(await self.driver.work(partial(self.host.held_addresses, with_sample=True)))
 
-    async def _erase_the_revoked(self) -> NoReturn:
+    async def _erase_the_gone(self) -> NoReturn:
         while True:
-            await self._forget_hosts(await self._revoked.get())
+            await self._forget_hosts(await self._gone.get())
 
     async def _forget_hosts(self, hosts: set[str]) -> None:
         await self.forget_if(lambda address: host_in(address) in hosts)
@@ -231,19 +249,26 @@ class Node:
     async def _note(self) -> Roll | SharedProfile:
         return await self.driver.work(lambda: Roll.of(self.host.peers()))
 
-    async def _say_goodbye(self) -> None:
+    async def _leave(self) -> None:
+        if self.is_restarting:  # First, as it answers nothing from now on.
+            self.heartbeats.say_back_soon()
+        for hook in self.before_leaving:
+            await hook()
         await self._leave_note_if_due()
+        await (self.driver.work(self.host.step_out) if self.is_restarting else self._say_goodbye())
+        if self.pace.rhythm and self.driver.connection.is_up.is_set():
+            await is_note_kept(self.driver.connection)
+        await self.driver.connection.flush()
+        await self._identity.echo()  # Closing with mail unread can lose what was just sent.
+        log.info("%s has left%s", self.host.name, ", to be back soon" * self.is_restarting)
+
+    async def _say_goodbye(self) -> None:
         peers = await self.driver.work(self.host.peers)
         for at in range(0, len(peers), GOODBYES_AT_ONCE):
             leaving = peers[at : at + GOODBYES_AT_ONCE]
             await self.driver.work(partial(self.host.remove, leaving, say_goodbye=True))
             await self.driver.connection.flush()
         self.heartbeats.say_goodbye()
-        if self.pace.rhythm and self.driver.connection.is_up.is_set():
-            await is_note_kept(self.driver.connection)
-        await self.driver.connection.flush()
-        await self._identity.echo()  # Closing with mail unread can lose what was just sent.
-        log.info("%s has left", self.host.name)
 
     async def _answer_status(self, _: questions.Status, sender: str) -> HostStatus:
         return self.status()

@@ -37,6 +37,12 @@ def on_interrupt(stop: Callable[[], object]) -> Iterator[None]:
             signal.signal(number, handler)
 
 
+def on_restart_signal(stop: Callable[[], object]) -> None:
+    """Call `stop` in the running loop on SIGUSR1, where there is such a signal."""
+    if sys.platform != "win32":
+        asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, stop)
+
+
 async def until_interrupted(work: Coroutine[Any, Any, object]) -> bool:
     """Returns whether the work was cut short."""
     task = asyncio.create_task(work)

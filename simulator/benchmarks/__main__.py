@@ -26,6 +26,7 @@ def arguments_by_benchmark(datasets: Path) -> dict[str, list[object]]:
         "outages": [datasets / "ml-1m"],
         "failover": [datasets / "ml-1m"],
         "links": [datasets / "ml-100k"],
+        "restarting": ["generated:1000", datasets / "ml-100k", datasets / "ml-1m"],
         "sealing": [datasets / "ml-1m"],
         "sizing": [],
         "gateway": [datasets / "ml-1m"],

@@ -1,5 +1,6 @@
 """The processes that a benchmark starts, all on loopback and all ended with it."""
 
+import os
 import shutil
 import socket
 import subprocess
@@ -13,6 +14,7 @@ from contextlib import ExitStack, suppress
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, Self, TypeVar
+from unittest.mock import patch
 
 import psutil
 
@@ -81,6 +83,11 @@ class PeakMemory:
 
 
 class Processes(ExitStack):
+    def __enter__(self) -> Self:
+        """Nodes store lists and rosters, which must not reach the user's own state folder."""
+        self.enter_context(patch.dict(os.environ, XDG_STATE_HOME=str(self.folder())))
+        return self
+
     def start(self, *command: object, **options: Any) -> Any:
         quiet = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
         process = self.enter_context(psutil.Popen([*map(str, command)], **quiet | options))

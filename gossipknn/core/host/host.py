@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from gossipknn.compute.arrays import NONE, grown
 from gossipknn.core import limits
 from gossipknn.core.addresses import SHARD_CHANNELS, SHARDS, THIS_HOST, is_host_name
+from gossipknn.core.host.homecoming import Homecoming, KeptLists
 from gossipknn.core.host.knowledge import Knowledge
 from gossipknn.core.host.routing import Routes, routes_of
 from gossipknn.core.protocols.meeting import Claims, MeetingPoints
@@ -54,6 +55,8 @@ class Host(Knowledge):
         self._owed = np.zeros(0, np.int64)  # Answers still to come this round, by host id.
         self._claims, self._points = Claims(name, seed), MeetingPoints(seed)
         self._tidy_above = np.zeros(5)
+        self._homecoming: Homecoming | None = None
+        self._restarting: Collection[str] = ()  # Other hosts.
 
     # Membership
 
@@ -126,6 +129,24 @@ class Host(Knowledge):
         self._owed[:] = 0  # Its hosts' ids may have been freed.
         self._tidy_above = 1.5 * self._table_sizes() + 1000
 
+    # Restarts
+
+    def step_out(self) -> None:
+        """Its peers leave only the samples, as it will not remember whom to tell of a change."""
+        peers = set(self.swarm.me["id"][self.rows()].tolist())
+        self._polls_out.append(self._sampler.withdrawals(peers))
+
+    def come_home(self, lists: KeptLists, is_awaited: bool) -> None:
+        """Spend the next rounds on asking these neighbors, who hold its peers if `is_awaited`."""
+        self._homecoming = Homecoming(self.name, lists, is_awaited, self.swarm, self.directory)
+
+    def wait_for(self, hosts: Collection[str]) -> None:
+        """These hosts say that they will be back. Call it between rounds, to keep their peers."""
+        self._restarting = hosts
+        if hosts:
+            host_ids = self.directory.hosts.find(list(hosts))
+            self.swarm.vouch_for(np.isin(self.directory.entries["host"], host_ids))
+
     # Gossip
 
     def tick(self, trust_silence: bool = True) -> None:
@@ -134,6 +155,12 @@ class Host(Knowledge):
             self.tidy()
         self._owed[:] = 0
         self._announce(self._claims.claims(self.round + 1))
+        if self._homecoming:
+            if self._homecoming.rounds_left:
+                self._outbox.append(self._homecoming.next_round())
+                return
+            self._homecoming.end(self.settings)
+            self._homecoming = None
         is_settled = self.count_settled() >= max(SETTLED_SHARE * len(self.rows()), 1)
         self._outbox += self.swarm.tick(trust_silence)
         self._polls_out.append(self._sampler.tick(is_settled, trust_silence))
@@ -175,7 +202,8 @@ class Host(Knowledge):
         """How many answers each other host, or meeting shard, still owes for this round."""
         hosts = np.flatnonzero(self._owed > 0)
         names = self.directory.hosts.names_of(hosts)
-        return dict(zip(names, self._owed[hosts].tolist(), strict=True))
+        owed = zip(names, self._owed[hosts].tolist(), strict=True)
+        return {name: answers for name, answers in owed if name not in self._restarting}
 
     @property
     def has_local_mail(self) -> bool:

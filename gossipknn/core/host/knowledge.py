@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from gossipknn.compute.arrays import NONE, Ids, Records
 from gossipknn.core.addresses import address_of, name_in
+from gossipknn.core.host.homecoming import KeptLists
 from gossipknn.core.host.names import Directory
 from gossipknn.core.host.profiles import ProfileStore
 from gossipknn.core.host.sample import Sampler
@@ -132,6 +133,10 @@ class Knowledge:
         neighbors = np.where(in_use, held["peer"][rows], NONE)
         return NeighborLists(list(self.directory.names), me["id"][rows], neighbors, similarities)
 
+    def kept_lists(self) -> KeptLists:
+        """For `Host.come_home`, after a restart."""
+        return KeptLists.of(self.swarm, self.directory, self.settings)
+
     def held_addresses(self, with_sample: bool) -> list[str]:
         """Of the other hosts' peers whose profiles are here."""
         is_held = np.zeros(len(self.directory.names), np.bool_)
@@ -147,7 +152,7 @@ class Knowledge:
         return set(self.directory.names_of(held["peer"][held["heard"] >= self.round - 1]))
 
     def count_settled(self) -> int:
-        return self.swarm.count_settled()
+        return int(np.count_nonzero(self.swarm.are_settled()))
 
     def totals(self) -> Counter[str]:
         """Running totals of the peers' work, those that have left included, and of the sample's."""

@@ -89,9 +89,17 @@ class Swarm:
         totals.update(self._departed_totals)  # Unlike `+`, it keeps those that are 0.
         return totals
 
-    def count_settled(self) -> int:
+    def are_settled(self) -> NDArray[np.bool_]:
         me, needed = self.me, self._rules[0].settle_after * self.me["effort"].clip(1)
-        return int(np.count_nonzero((me["quiet"] >= needed) & ~me["is_paused"]))
+        flags: NDArray[np.bool_] = (me["quiet"] >= needed) & ~me["is_paused"]
+        return flags
+
+    def vouch_for(self, is_vouched: NDArray[np.bool_]) -> None:
+        """Count some peers as heard just now, wherever they are held. The flags are by id."""
+        for block in self._blocks():
+            held = self.tables.held[block.start : block.stop]
+            chosen = is_vouched[held["peer"]]
+            held["heard"][chosen], held["misses"][chosen] = self.round, 0
 
     def put(self, ids: Ids, ratings: Ratings, shown: Ratings | None) -> dict[int, int]:
         """Give these peers these profiles. Returns, by id, the old ones of those that changed."""

@@ -10,10 +10,11 @@ from gossipknn.node import pacing
 from gossipknn.node.joining import settings_to_join
 from gossipknn.node.node import Node
 from gossipknn.node.table.following import Follower
+from gossipknn.node.table.keeping import ListFile
 from gossipknn.node.table.monitoring import monitor_of
 from gossipknn.transport.access import Access
 from gossipknn.transport.http import Address, listening
-from gossipknn.transport.loop import on_interrupt
+from gossipknn.transport.loop import on_interrupt, on_restart_signal
 
 log = logging.getLogger(__name__)
 
@@ -25,10 +26,11 @@ async def serve_table(
     chosen: Mapping[str, object],
     monitor: Address | None = None,
 ) -> None:
-    """Ctrl-C and SIGTERM make it say goodbye and return."""
+    """Ctrl-C and SIGTERM make it say goodbye and return. SIGUSR1 makes it say "back soon"."""
     node = await _node_for(follower, name, access, chosen)
     async with AsyncExitStack() as stack:
         stack.enter_context(on_interrupt(node.stop))
+        on_restart_signal(node.stop_to_restart)
         if monitor:
             app = monitor_of(node, follower, monitor)
             url = await stack.enter_async_context(listening(app, monitor))
@@ -46,7 +48,10 @@ async def _node_for(
     dataset = follower.read()
     if dataset.summary:
         log.info("read %s", dataset.summary)
-    settings = await settings_to_join(access, {"naming": item_naming(dataset.catalog), **chosen})
+    lists, chosen = ListFile(name, access), {"naming": item_naming(dataset.catalog), **chosen}
+    # The keeper of the join point, who is asked otherwise, may have been this very host.
+    settings = await settings_to_join(access, chosen, ask_all=lists.exists())
     node = Node(name, access, settings, dataset.catalog or None, pace=pacing.TABLE)
     await node.put(dataset.ratings)
+    lists.attach(node)
     return node
