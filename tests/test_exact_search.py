@@ -28,21 +28,21 @@ every_metric = pytest.mark.parametrize("metric", METRICS)
 # Costs that force each way of searching, and sizes that cut a small table into several tiles.
 SMALL_TILES = [
     (blocks, "_LEAST_TILE", 64),
-    (co_raters, "_TILE_USERS", 97),
+    (co_raters, "_TILE_USERS", 197),
     (all_pairs, "_TILE_USERS", 128),
     (all_pairs, "_GROUP_BYTES", 9_000),
     (exact, "_SCORED_AT_ONCE", 130),
     (dense, "_TILE_ROWS", 64),
 ]
 SPARSE_WAYS = {
-    "co-raters": [(co_raters, "_RATER_NS", 0)],
+    "co-raters": [(co_raters, "cost_ns", lambda *_: 0)],
     "lists": [(co_raters, "_RATER_NS", 1e30), (all_pairs, "_COLUMN_NS", 1e9)],
     "columns": [(co_raters, "_RATER_NS", 1e30), (all_pairs, "_COLUMN_NS", 0)],
     "lists and columns": [(co_raters, "_RATER_NS", 1e30)],
 }
 DENSE_WAYS = {
     "pairs": [(tree, "_BUILD_NS", 1e30)],
-    "tree": [(dense, "_OFFER_NS", 1e30)],
+    "tree": [(dense, "_query_cost_ns", lambda search: 1e30)],
     "tree, and pairs for ties": [
         (tree, "_BUILD_NS", 0),
         (tree, "_cost_ns", lambda search, wanted: 1e30 * (wanted > search.lists.shape[1] + 2)),
@@ -154,7 +154,7 @@ def assert_same(found, other, way):
 def test_every_way_gives_a_random_matrix_the_same_graph(monkeypatch, seed):
     random = np.random.default_rng(seed)
     metric = ["cosine", "jaccard", "euclidean"][seed % 3]
-    rows, columns, k = random.integers(2, [330, 40, 40])
+    rows, columns, k = random.integers(2, [330, 40, 60])
     rated = random.random((rows, columns)) < random.random(columns) ** random.choice([1, 9])
     values = rated * random.integers(-2, 4, rated.shape) * random.choice([1, 1.375])
     everyone = brute_force(values, values != 0, metric)

@@ -17,7 +17,7 @@ from gossipknn.compute.cores import in_parallel
 from gossipknn.compute.intrinsics import SPAN, STRIP_BYTES, above_line, add_rows, trailing_zeros
 from gossipknn.compute.plain_code import Bundle
 from gossipknn.core.measures.scoring import Floats, Scorer, similarity_of
-from gossipknn.graph.best import offer
+from gossipknn.graph.best import filling_ns, offer
 from gossipknn.graph.blocks import LEAST_MUTUAL_TILES, TileSearch, for_each_block
 from gossipknn.graph.overlaps import Runs, Search, add_overlaps, raters_in, runs_of, set_hurdle
 
@@ -49,15 +49,15 @@ class _Tile(NamedTuple):
 
 def plan_for(scorer: Scorer, search: Search, raters: NDArray[np.intp], among: int) -> Plan:
     """From how many rated each item. It decides how sums are rounded, so threads have no say."""
-    queries, sum_bytes = len(search.rows), among * search.slopes.itemsize
+    (queries, k), sum_bytes = search.lists.shape, among * search.slopes.itemsize
     # Only a product is sure to be the same both ways, and may take a column's gaps for zeros.
     is_mutual = scorer.multiplies and np.array_equal(search.rows, np.arange(among))
     as_column = _COLUMN_NS * sum_bytes if scorer.multiplies else np.inf
     has_column = as_column < _RATER_NS * raters
     tiles = max(among / _TILE_USERS, LEAST_MUTUAL_TILES if is_mutual else 1)
     adding = raters * np.where(has_column, as_column, _RATER_NS * raters + _LIST_NS * tiles)
-    cost = queries * (adding.sum() / among + _TEST_NS * sum_bytes) / (2 if is_mutual else 1)
-    return Plan(is_mutual, has_column, float(cost))
+    meeting = (adding.sum() / among + _TEST_NS * sum_bytes) / (2 if is_mutual else 1)
+    return Plan(is_mutual, has_column, float(queries * (meeting + filling_ns(k, among))))
 
 
 def fill(measure: Bundle, profiles: csr_array, search: Search, among: int, plan: Plan) -> None:

@@ -5,6 +5,7 @@ downward, so that one comparison ranks by score and gives a tie to the earlier r
 which rows are offered therefore changes nothing.
 """
 
+import math
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -17,6 +18,7 @@ from gossipknn.compute.cores import in_shares
 Keys: TypeAlias = NDArray[np.float64]
 
 _LOW_31 = 2**31 - 1
+_ENTRY_NS = 20.0
 
 
 class Found(NamedTuple):
@@ -30,6 +32,11 @@ def empty_lists(queries: int, k: int, floor: float) -> Keys:
     return np.full((queries, k), rank << 31 | _LOW_31, np.int64).view(np.float64)
 
 
+def filling_ns(k: int, offers: int) -> float:
+    """An estimate for one list. Offered in random order, ever fewer rows enter it."""
+    return _ENTRY_NS * k * math.log1p(offers / k)
+
+
 def unpacked(lists: Keys) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
     """The rows and their scores, best first. An empty place has -1 and 0."""
     rows, scores = np.empty(lists.shape, np.int32), np.empty(lists.shape, np.float32)
@@ -39,8 +46,7 @@ def unpacked(lists: Keys) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
 
 @subroutine
 def offer(keys: Keys, row: int, score: float | np.floating) -> None:
-    rank = _in_kernel_order(np.float32(score).view(np.int32)) + 2**31
-    key = np.int64(rank << 31 | (_LOW_31 - 1 - row)).view(np.float64)
+    key = _key_of(row, score)
     if key > keys[0]:
         # Every place is rewritten: that costs less than mispredicting where to stop.
         for place in range(len(keys) - 1):
@@ -49,9 +55,25 @@ def offer(keys: Keys, row: int, score: float | np.floating) -> None:
 
 
 @subroutine
+def offer_in_turn(keys: Keys, turn: int, row: int, score: float) -> None:
+    """For rows that come nearly best first, to a list that has had at most `turn` offers."""
+    key, place = _key_of(row, score), max(len(keys) - 1 - turn, 0)
+    if key > keys[place]:
+        while place + 1 < len(keys) and key > keys[place + 1]:
+            keys[place], place = keys[place + 1], place + 1
+        keys[place] = key
+
+
+@subroutine
 def bar_of(keys: Keys) -> float:
     """The score of the weakest in a list."""
     return np.float64(_score_in(np.float64(keys[0]).view(np.int64)))
+
+
+@subroutine
+def _key_of(row: int, score: float | np.floating) -> np.float64:
+    rank = _in_kernel_order(np.float32(score).view(np.int32)) + 2**31
+    return np.int64(rank << 31 | (_LOW_31 - 1 - row)).view(np.float64)
 
 
 @subroutine

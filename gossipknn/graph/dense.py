@@ -16,7 +16,7 @@ from gossipknn.compute.arrays import NONE, padded
 from gossipknn.compute.compiling import kernel, subroutine
 from gossipknn.compute.intrinsics import SPAN, above_line, trailing_zeros
 from gossipknn.graph import tree
-from gossipknn.graph.best import Found, empty_lists, offer, unpacked
+from gossipknn.graph.best import Found, empty_lists, filling_ns, offer, unpacked
 from gossipknn.graph.blocks import for_each_block
 from gossipknn.graph.points import Points, PointSearch, distance, points_of, reach_of, squared_gap
 
@@ -28,7 +28,6 @@ _RIGHT_ANGLE = 1 - 2e-7  # The cosine distance from which rounding may hide a si
 
 # For one pair, and more for each dimension.
 _PRODUCT_NS, _MANHATTAN_NS = (0.25, 0.017), (2.0, 0.1)
-_OFFER_NS = 20.0
 
 
 class _Rough(NamedTuple):
@@ -81,7 +80,7 @@ def _query_cost_ns(search: PointSearch) -> float:
     (count, dimensions), k = search.base.values.shape, search.lists.shape[1]
     pair, dimension = _MANHATTAN_NS if search.is_manhattan else _PRODUCT_NS
     pairs = count / 2 if search.queries is search.base else count
-    return float(pairs * (pair + dimension * dimensions) + _OFFER_NS * k * math.log1p(count / k))
+    return float(pairs * (pair + dimension * dimensions) + filling_ns(k, count))
 
 
 def _fill_directly(search: PointSearch) -> None:

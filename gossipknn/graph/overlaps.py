@@ -1,8 +1,8 @@
 """What both searches by overlaps share: lists of each item's raters, and the hurdles.
 
-An overlap is turned into a similarity only if it clears the query's *hurdle*, a quick test of
-whether it could beat the k-th best so far. That comes from the measure's `least_overlap`: with
-none, every pair clears it.
+A query's *hurdle* is a quick test of whether an overlap could beat its k-th best so far. The first
+hurdles tell whether users who share nothing matter at all. They come from the measure's
+`least_overlap`: with none, every pair clears them.
 """
 
 import math

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gossipknn.compute.compiling import kernel
-from gossipknn.graph.best import offer
+from gossipknn.graph.best import offer_in_turn
 from gossipknn.graph.blocks import for_each_batch
 from gossipknn.graph.points import PointSearch, distance, reach_of
 
@@ -76,7 +76,9 @@ def _offer_candidates(
 ) -> None:
     """No other row is nearer to a query than `beyond`."""
     for query in range(len(rows)):
+        turn = 0
         for row in rows[query]:
             if row != search.selves[query]:
-                offer(search.lists[query], row, -distance(search, query, row))
+                offer_in_turn(search.lists[query], turn, row, -distance(search, query, row))
+                turn += 1
         is_settled[query] = beyond[query] >= reach_of(search, query)
