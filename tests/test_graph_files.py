@@ -5,6 +5,7 @@ import json
 import shutil
 from pathlib import Path
 
+import networkx
 import numpy as np
 import polars as pl
 import pytest
@@ -58,6 +59,38 @@ def test_a_measure_of_ones_own_keeps_its_similarities_above_one(tmp_path, suffix
     loaded = Graph.load(tmp_path / f"graph{suffix}")
     assert loaded.neighbors("a") == [("d", 2), ("b", 1), ("c", 1)]
     assert loaded.metric == (None if suffix == ".csv" else graph.metric)
+
+
+def test_graphml_is_read_back_without_networkx_and_as_networkx_reads_it(tmp_path, monkeypatch):
+    graph, path = graph_of([*ODD_IDS, "\"'", "<edge ", ""]), tmp_path / "graph.graphml"
+    graph.save(path)
+    assert networkx.read_graphml(path).adj == graph.to_networkx().adj
+    monkeypatch.delattr(networkx, "read_graphml")
+    loaded = Graph.load(path)
+    assert all(loaded.neighbors(id) == graph.neighbors(id) for id in graph.ids)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("\n", "\r\n"),
+        ('"b"', "'b'"),
+        ('target="b"', 'target="&#98;"'),
+        ('<node id="b"/>', '<node  id="b"/><!-- <node id="c"/> -->'),
+        ("</edge>\n<edge", "</edge><edge"),
+        (
+            "</graph>",
+            '<!--\n<edge source="a" target="c"><data key="weight">1</data></edge>\n-->\n</graph>',
+        ),
+    ],
+    ids=range(6),
+)
+def test_graphml_loads_however_another_program_lays_it_out(tmp_path, old, new):
+    graph, path = graph_of("abc"), tmp_path / "graph.graphml"
+    graph.save(path)
+    path.write_bytes(path.read_bytes().replace(old.encode(), new.encode()))
+    loaded = Graph.load(path)
+    assert [*map(loaded.neighbors, loaded.ids)] == [*map(graph.neighbors, graph.ids)]
 
 
 def test_no_cell_of_a_csv_is_a_formula(tmp_path):

@@ -14,12 +14,11 @@ from gossipknn.data.files import MAX_EXPANSION
 from gossipknn.data.frame import OVERFLOW
 from gossipknn.data.table import read_table
 from gossipknn.errors import InputError
-from gossipknn.graph import SUFFIXES
+from gossipknn.graph import SUFFIXES, graphml
 from gossipknn.graph.saving import DESCRIPTION, FORMULA, HEADER, Contents, edges_of
 
 Description = dict[str, Any]  # Whichever of "ids", "k" and "metric" a file holds.
 
-_SCHEMA = pl.Schema({"user": pl.String, "neighbor": pl.String, "similarity": pl.Float64})
 # What the libraries raise for a damaged file. An XML error is a SyntaxError.
 _DAMAGE = (ValueError, TypeError, LookupError, SyntaxError, RecursionError, MemoryError)
 
@@ -86,15 +85,9 @@ def _npz(path: Path) -> tuple[pl.DataFrame, Description]:
 
 
 def _graphml(path: Path) -> tuple[pl.DataFrame, Description]:
-    import networkx
-
-    try:
-        graph = networkx.read_graphml(path).to_directed()
-    except networkx.NetworkXError as error:
-        raise ValueError(error) from error
-    edges = pl.DataFrame(list(graph.edges(data="weight")), _SCHEMA, orient="row")
+    edges, description = graphml.read(path)
     _check(edges, lambda at: f"edge {at + 1}")
-    return edges, {**graph.graph, "ids": list(graph)}
+    return edges, description
 
 
 def _check(
