@@ -1,25 +1,34 @@
 """How kernels are compiled and cached."""
 
+import gc
 import hashlib
 import os
 import time
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
+from contextlib import ExitStack, suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
+from filelock import FileLock
 from numba.core import event
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import models, register_model
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_TURN_WAIT_S = 60  # For another process that is compiling, and may have been stopped.
+
 
 class _OnlyForCallers(JITCodeLibrary):  # type: ignore[misc]
-    """Callers take a copy of its LLVM code, so machine code of its own would never be run."""
+    """Kernels take a copy and optimize that, so machine code of its own would never be run."""
+
+    def _optimize_final_module(self) -> None:
+        pass
 
     def _finalize_final_module(self) -> None:
         self._finalized = True
@@ -34,6 +43,25 @@ class _SubroutineCompiler(Compiler):  # type: ignore[misc]
     def compile_extra(self, function: Any) -> Any:
         self.state.library = _OnlyForCallers(self.state.targetctx.codegen(), function.__qualname__)
         return super().compile_extra(function)
+
+
+class _WholeTuple(models.TupleModel):  # type: ignore[misc]
+    """Passed as one value. Numba would write code at each call for every field of every array."""
+
+    def get_argument_type(self) -> Any:
+        return self.get_value_type()
+
+    def as_argument(self, builder: Any, value: Any) -> Any:
+        return value
+
+    from_argument = as_argument
+
+
+@register_model(numba.types.NamedTuple)  # type: ignore[untyped-decorator]
+def _tuple_model(manager: Any, kind: Any) -> Any:
+    """Other libraries' tuples must stay as their cached code expects them."""
+    is_ours = kind.instance_class.__module__.startswith("gossipknn.")
+    return (_WholeTuple if is_ours else models.TupleModel)(manager, kind)
 
 
 # Kernels allocate nothing. That lets numba leave out reference counting, which would otherwise
@@ -58,6 +86,7 @@ def kernel(function: Function) -> Function:
     with suppress(RuntimeError):  # Nowhere is writable: compile in each process.
         compiled.enable_caching()
     numba.config.CACHE_DIR = shared_folder
+    compiled.compile = partial(_compile_or_load, compiled)
     return cast(Function, compiled)
 
 
@@ -81,6 +110,19 @@ def inlined(function: Function) -> Function:
 def working_clock() -> float:
     """In seconds. It stands still while a kernel is compiled or loaded."""
     return time.perf_counter() - (float(_compiling.duration) if _compiling.done else 0)
+
+
+def _compile_or_load(compiled: Any, signature: Any) -> Any:
+    """Processes take turns at each kernel, so that one compiles it and the others load that."""
+    with global_compiler_lock, ExitStack() as stack:
+        if folder := compiled.stats.cache_path:
+            with suppress(OSError):
+                lock = FileLock(Path(folder, f"{compiled.__name__}.lock"), _TURN_WAIT_S)
+                stack.enter_context(lock)
+        if gc.isenabled():  # It would search numba's many objects again and again.
+            gc.disable()
+            stack.callback(gc.enable)
+        return type(compiled).compile(compiled, signature)
 
 
 def _widened(kind: Any) -> Any:

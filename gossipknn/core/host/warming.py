@@ -18,6 +18,15 @@ def load_kernels(settings: Settings | None = None) -> None:
     _gossip(Settings(metric=metric, protocol=protocol))
 
 
+def load_kernels_for_mail() -> None:
+    """Those that need no round, which one process can compile while another does the rest."""
+    sender, recipient = (Host(name, Settings()) for name in ("a", "b"))
+    sender.keep_all_shards()
+    recipient.receive(sender.drain())
+    for stars in 1, 2:
+        sender.put(Ratings.from_profiles({"peer": {"film": stars}}))
+
+
 @cache
 def _gossip(settings: Settings) -> None:
     hosts = [Host(name, settings) for name in ("a", "b")]

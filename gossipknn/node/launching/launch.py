@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 import numpy as np
 
 from gossipknn.core.addresses import address_of
+from gossipknn.core.host.warming import load_kernels_for_mail
 from gossipknn.core.settings import Settings
 from gossipknn.data.dataset import Dataset
 from gossipknn.errors import InputError
@@ -127,6 +128,7 @@ async def launch(
         launched = Launch(dataset, jobs, scenario, broker)
         # On a shared broker others may hold our peers, and deserve to be told.
         stack.push_async_callback(launched.fleet.end, say_goodbye=broker is None)
+        load_kernels_for_mail()  # On a first run, that shares the compiling with the hosts.
         # The exact graph comes first, so that building it takes no time from the gossip.
         launched.prepare_referee()
         await launched.fleet.start()

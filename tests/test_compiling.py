@@ -1,0 +1,27 @@
+"""Kernels and their cache."""
+
+import os
+import subprocess
+import sys
+
+ONE_KERNEL = """
+from gossipknn.compute.compiling import kernel
+
+@kernel
+def doubled(number):
+    return 2 * number
+
+input("ready\\n")
+print(doubled(21), len(doubled.stats.cache_misses))
+"""
+
+
+def test_processes_that_start_together_compile_a_kernel_once(tmp_path):
+    (script := tmp_path / "script.py").write_text(ONE_KERNEL)
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    processes = [subprocess.Popen([sys.executable, script], env=env, **options) for _ in range(2)]
+    assert [process.stdout.readline() for process in processes] == ["ready\n"] * 2
+    for process in processes:
+        print(file=process.stdin, flush=True)
+    assert sorted(process.communicate()[0] for process in processes) == ["42 0\n", "42 1\n"]
