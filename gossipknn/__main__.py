@@ -1,5 +1,6 @@
 """Where the `gossipknn` command starts. It imports little, to be ready for Ctrl-C at once."""
 
+import gc
 import signal
 import sys
 
@@ -29,6 +30,7 @@ def main() -> None:
         sys.exit(INTERRUPTED)
     finally:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
+        gc.freeze()  # Or Python, as it ends, spends a fifth of a short command collecting garbage.
 
 
 def _interrupt_again(swallowed: "sys.UnraisableHookArgs") -> None:
