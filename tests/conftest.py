@@ -1,16 +1,22 @@
 """Real brokers and real processes for the tests, all on loopback."""
 
 import asyncio
+import gc
+import io
+import os
 import shutil
 import socket
 import subprocess
 import sys
 import time
-from contextlib import asynccontextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, redirect_stderr, redirect_stdout
+from unittest import mock
 
 import pytest
 
 from gossipknn.broker.server import free_port
+from gossipknn.cli import app
 from gossipknn.core.settings import Settings
 from gossipknn.node.node import Node
 from gossipknn.transport.access import Access
@@ -19,9 +25,40 @@ GOSSIPKNN = [sys.executable, "-m", "gossipknn"]
 PATIENCE_S = 120  # Only so that a fault ends in a failure rather than a hang.
 
 
+# These libraries' idle threads spin, on cores that other tests need. Workers inherit the setting.
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection would search all the libraries that the tests import.
+
+
 def run_command(*arguments, **options):
     command = [*GOSSIPKNN, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+
+
+def call_command(*arguments):
+    """As `run_command`, but in this process, which has loaded the libraries already."""
+    words, interval = ["gossipknn", *map(str, arguments)], sys.getswitchinterval()
+    with (
+        mock.patch.object(sys, "argv", words),
+        redirect_stdout(io.StringIO()) as out,
+        redirect_stderr(io.StringIO()) as err,
+        pytest.raises(SystemExit) as ended,
+    ):
+        _outside_any_loop(app.main)
+    sys.setswitchinterval(interval)
+    return subprocess.CompletedProcess(words, ended.value.code, out.getvalue(), err.getvalue())
+
+
+def _outside_any_loop(function):
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return function()
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(function).result()
 
 
 def system_program(name):

@@ -3,7 +3,7 @@
 import asyncio
 import getpass
 
-from conftest import GOSSIPKNN, PATIENCE_S, BrokerProgram, eventually, run_command, system_program
+from conftest import GOSSIPKNN, PATIENCE_S, BrokerProgram, call_command, eventually, system_program
 
 from deploy.rehearsal.loopback import broker_config, nats_configs
 from gossipknn.broker.folder import NetworkFolder
@@ -29,7 +29,7 @@ def access_of(folder, name):
 
 
 def revoke(folder, *names):
-    done = run_command("revoke", folder.path, *names)
+    done = call_command("revoke", folder.path, *names)
     assert done.returncode == 0, done.stderr
 
 

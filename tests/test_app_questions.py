@@ -5,7 +5,7 @@ import json
 from dataclasses import astuple
 
 import pytest
-from conftest import eventually, run_command, running_node
+from conftest import call_command, eventually, running_node
 
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Settings
@@ -102,14 +102,14 @@ def test_the_commands_answer_from_a_file(tmp_path):
     table, out = tmp_path / "ratings.csv", tmp_path / "films.csv"
     rows = (f"{user},{i},{v}\n" for user, profile in PEOPLE.items() for i, v in profile.items())
     table.write_text("user,item,rating\n" + "".join(rows))
-    done = run_command("recommend", "--all", "--out", out, "-n", 1, "--ratings", table, "--json")
+    done = call_command("recommend", "--all", "--out", out, "-n", 1, "--ratings", table, "--json")
     assert json.loads(done.stdout) == {"out": str(out), "users": 9, "rows": 9}
     saved = {row["user"]: row for row in csv.DictReader(out.read_text().splitlines())}
     assert (saved["ann"]["rank"], saved["ann"]["item"], "'=bob" in saved) == ("1", "2", True)
-    done = run_command("recommend", "--liked", 1, "--exclude", 2, "--ratings", table, "--json")
+    done = call_command("recommend", "--liked", 1, "--exclude", 2, "--ratings", table, "--json")
     assert json.loads(done.stdout)["recommendations"][0]["item"] == "3"
     for wrong in ["--all", "--out", table], ["--all"], ["ann", "--liked", 1], []:
-        assert run_command("recommend", *wrong, "--ratings", table).returncode == 2
+        assert call_command("recommend", *wrong, "--ratings", table).returncode == 2
 
 
 async def test_a_network_answers_them_all(broker, monkeypatch):

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 import secure_brokers
-from conftest import BrokerProgram, eventually, run_command, running_node, system_program
+from conftest import BrokerProgram, call_command, eventually, running_node, system_program
 from secure_brokers import Listener, access_of, new_network
 from tap import Limits, tapped
 
@@ -36,7 +36,7 @@ def mosquitto_with(path, port, options):
 
 
 def invited(path, url, *options):
-    done = run_command("invite", path / "club", "ann", "bob", "--hosted", url, *options)
+    done = call_command("invite", path / "club", "ann", "bob", "--hosted", url, *options)
     assert done.returncode == 0, done.stderr
     return (access_of(NetworkFolder(path / "club"), name) for name in ("ann", "bob"))
 

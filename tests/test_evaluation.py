@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import run_command
+from conftest import call_command, run_command
 from markupsafe import escape
 from plain_vote import weighted_vote
 
@@ -262,7 +262,7 @@ def test_the_command_prints_json_and_saves_a_page(tmp_path):
     [(["--k", "5,many"], "whole number"), (["--test", "t.csv", "--split", "time"], "leave out")],
 )
 def test_the_command_refuses_bad_options(arguments, message):
-    done = run_command("evaluate", "generated:60", *arguments)
+    done = call_command("evaluate", "generated:60", *arguments)
     assert (done.returncode, done.stdout) == (2, "")
     assert message in done.stderr
 

@@ -9,7 +9,7 @@ import networkx
 import numpy as np
 import polars as pl
 import pytest
-from conftest import run_command
+from conftest import call_command
 
 from gossipknn import Graph, InputError, knn_graph
 from gossipknn.core.ratings import Ratings
@@ -158,7 +158,7 @@ def test_a_failed_save_leaves_the_older_file(tmp_path):
 
 def test_build_writes_the_graph_and_says_that_k_was_cut(tmp_path):
     out = tmp_path / "graph.csv"
-    done = run_command("build", CASES / "three-users.csv", "--k", 10, "--out", out, "--json")
+    done = call_command("build", CASES / "three-users.csv", "--k", 10, "--out", out, "--json")
     assert json.loads(done.stdout).items() >= {"peers": 3, "edges": 6, "k": 2}.items()
     assert "k was cut to 2" in done.stderr
     edges = pl.read_csv(out).with_columns(pl.col("similarity").round(4))
@@ -173,6 +173,6 @@ def test_build_writes_the_graph_and_says_that_k_was_cut(tmp_path):
 @pytest.mark.parametrize("source", [".", "ratings.csv"])
 def test_build_never_overwrites_its_ratings(tmp_path, source):
     ratings = Path(shutil.copy(CASES / "three-users.csv", tmp_path / "ratings.csv"))
-    done = run_command("build", tmp_path / source, "--out", ratings)
+    done = call_command("build", tmp_path / source, "--out", ratings)
     assert (done.returncode, "which this command uses" in done.stderr) == (2, True)
     assert ratings.read_bytes() == (CASES / "three-users.csv").read_bytes()

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from club import COMMON, write_catalog, write_export
-from conftest import eventually, is_listening, run_command, wait_until
+from conftest import call_command, eventually, is_listening, run_command, wait_until
 from secure_brokers import Listener, access_of, embedded, new_network
 
 from gossipknn.broker.folder import NetworkFolder
@@ -50,7 +50,7 @@ def test_an_invitation_is_all_that_a_node_and_a_query_need(tmp_path, start_comma
         )
 
     def ask(command, peer):
-        return run_command(command, peer, "--broker", club.invitation("ann"), "--json")
+        return call_command(command, peer, "--broker", club.invitation("ann"), "--json")
 
     found = wait_until(lambda: json.loads(ask("neighbors", "ann").stdout or "{}").get("neighbors"))
     assert [(one["name"], one["similarity"]) for one in found] == [("bob", 0.5)]
@@ -74,7 +74,7 @@ def test_the_first_member_cannot_join_with_another_catalog(tmp_path, start_comma
 
 @pytest.mark.parametrize("option", ["--listen", "--address"])
 def test_the_broker_serves_no_other_address_without_tls_and_logins(option):
-    done = run_command("broker", option, "127.0.0.2", "--port", "0")
+    done = call_command("broker", option, "127.0.0.2", "--port", "0")
     assert done.returncode == 2
     assert "needs TLS and logins" in done.stderr
 
@@ -135,7 +135,7 @@ def test_a_folder_with_other_files_is_left_alone(tmp_path):
 
 def test_a_hosted_broker_is_trusted_as_the_system_trusts_it(tmp_path):
     url = "wss://broker.example/mqtt"
-    assert run_command("invite", tmp_path, "ann", "--hosted", url).returncode == 0
+    assert call_command("invite", tmp_path, "ann", "--hosted", url).returncode == 0
     access = read_invitation(NetworkFolder(tmp_path).invitation("ann"))
     assert (access.urls, access.username, access.certificate) == ((url,), "ann", None)
 
@@ -222,10 +222,10 @@ async def test_a_released_folder_opens_whole_and_comes_out_sealed(released, star
 
 def test_an_old_invitation_names_the_step_that_replaces_it(released):
     hosted = NetworkFolder(released / "hosted")
-    done = run_command("status", "--broker", hosted.invitation("ann"))
+    done = call_command("status", "--broker", hosted.invitation("ann"))
     assert done.returncode == 2
     assert "run `gossipknn invite FOLDER`" in done.stderr
-    assert run_command("invite", hosted.path).returncode == 0
+    assert call_command("invite", hosted.path).returncode == 0
     access = access_of(hosted, "ann")
     assert (access.urls, access.publishes_per_s) == (("wss://broker.example/mqtt",), 10)
     with pytest.raises(InputError, match="gossipknn invite FOLDER"):
@@ -236,7 +236,7 @@ async def test_a_brokers_machine_needs_no_key_and_hears_of_a_revocation(tmp_path
     port, club = free_port(), NetworkFolder(tmp_path / "club")
     catalog = write_catalog(tmp_path / "films", COMMON)
     options = "--address", f"127.0.0.1:{port}", "--catalog", catalog
-    assert run_command("invite", club.path, "ann", "eve", *options).returncode == 0
+    assert call_command("invite", club.path, "ann", "eve", *options).returncode == 0
     ann, eve = access_of(club, "ann"), access_of(club, "eve")
     assert ann.catalog == "films"
     assert len(unpack(packed_catalog(ann.invitation))[0]) == len(COMMON)
@@ -244,7 +244,7 @@ async def test_a_brokers_machine_needs_no_key_and_hears_of_a_revocation(tmp_path
     shutil.copytree(club.for_broker.path, rented.for_broker.path)
     assert not any(ann.password in path.read_text() for path in rented.for_broker.path.iterdir())
     with embedded(rented, port):
-        assert run_command("revoke", club.path, "eve").returncode == 0
+        assert call_command("revoke", club.path, "eve").returncode == 0
     with embedded(rented, port):  # With the folder that it had before, which lets her in.
         async with Listener(ann) as anns:
             assert anns.gone == ["eve"]
@@ -255,7 +255,7 @@ async def test_a_brokers_machine_needs_no_key_and_hears_of_a_revocation(tmp_path
 def test_a_revocation_that_reached_no_one_says_so_and_can_be_repeated(tmp_path):
     folder = new_network(tmp_path, ["ann", "eve"], [free_port()], scheme="mqtt")
     for _ in range(2):
-        done = run_command("revoke", tmp_path, "eve")
+        done = call_command("revoke", tmp_path, "eve")
         assert (done.returncode, done.stdout) == (2, "")
         assert "have not been told" in done.stderr
     assert [*folder.read().passwords] == ["ann"]

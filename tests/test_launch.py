@@ -6,11 +6,12 @@ import shutil
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import psutil
 import pytest
-from conftest import run_command, wait_until
+from conftest import call_command, run_command, wait_until
 
 import gossipknn
 from gossipknn.broker.server import free_port
@@ -22,10 +23,13 @@ ROOT = Path(__file__).parent.parent
 CASES = ROOT / "tests" / "cases"
 
 
-def json_of(*arguments):
-    done = run_command(*arguments, "--json")
+def json_of(*arguments, run=run_command):
+    done = run(*arguments, "--json")
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
+
+
+ask = partial(json_of, run=call_command)
 
 
 def is_gone(process):
@@ -88,10 +92,10 @@ def test_a_served_network_answers_and_leaves_no_process_behind(start_command, en
 def test_a_node_joins_knowing_only_the_url(broker, start_command):
     table, reach = CASES / "three-users.csv", ("--broker", broker.url)
     first = start_command("node", table, "--name", "one", "--metric", "jaccard", *reach)
-    wait_until(lambda: run_command("neighbors", "one/ann", *reach).returncode == 0)
-    wait_until(lambda: len(json_of("neighbors", "one/ann", *reach)["neighbors"]) == 2)
+    wait_until(lambda: call_command("neighbors", "one/ann", *reach).returncode == 0)
+    wait_until(lambda: len(ask("neighbors", "one/ann", *reach)["neighbors"]) == 2)
     start_command("node", table, "--name", "two", *reach)
-    wait_until(lambda: len(json_of("neighbors", "one/ann", *reach)["neighbors"]) == 5)
+    wait_until(lambda: len(ask("neighbors", "one/ann", *reach)["neighbors"]) == 5)
     twin = run_command("node", table, "--name", "one", *reach)
     assert (twin.returncode, "running already" in twin.stderr) == (2, True)
     assert first.poll() is None
@@ -115,12 +119,12 @@ def test_mistakes_get_one_clear_message(broker):
 
 def test_the_queries_answer_from_a_file_too():
     table = "--ratings", CASES / "three-users.csv"
-    found = json_of("neighbors", "ann", *table)["neighbors"]
+    found = ask("neighbors", "ann", *table)["neighbors"]
     assert [(one["name"], round(one["similarity"], 4)) for one in found] == [
         ("bob", 0.7034),
         ("cat", 0.1123),
     ]
-    assert json_of("recommend", "cat", *table)["recommendations"][0]["item"] == "a"
+    assert ask("recommend", "cat", *table)["recommendations"][0]["item"] == "a"
 
 
 @pytest.mark.parametrize("command", ["--help", "recommend 1", "predict 1 x", "neighbors 1"])

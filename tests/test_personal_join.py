@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 from browser import page, press, running_person, titles_on
 from club import COMMON, write_catalog, write_export
-from conftest import eventually, run_command
+from conftest import call_command, eventually
 from playwright.async_api import expect
 from secure_brokers import access_of, new_network, revoke, websockets
 
@@ -29,7 +29,7 @@ def club(tmp_path, monkeypatch):
     monkeypatch.setenv("GOSSIPKNN_DOWNLOADS", str(tmp_path / "downloads"))
     port, films = free_port(), write_catalog(tmp_path / "ml-latest-small", CATALOG)
     folder = new_network(tmp_path / "club", ["ann", "bob"], [port], scheme="wss")
-    assert run_command("invite", folder.path, "--catalog", films).returncode == 0
+    assert call_command("invite", folder.path, "--catalog", films).returncode == 0
     with websockets(folder, port) as broker:
         yield SimpleNamespace(folder=folder, broker=broker, catalog=films)
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 import aiomqtt
 import pytest
 import secure_brokers
-from conftest import PATIENCE_S, eventually, run_command, running_node
+from conftest import PATIENCE_S, call_command, eventually, running_node
 from secure_brokers import new_network
 
 from gossipknn.broker.certificates import new_authority
@@ -171,8 +171,8 @@ async def test_a_revoked_member_is_cut_off_and_a_new_one_let_in_without_a_restar
     ann, eve = (read_invitation(folder.invitation(name)) for name in ("ann", "eve"))
     with getattr(secure_brokers, kind)(folder, port) as broker:
         async with Client(ann) as staying, Client(eve) as leaving:
-            assert run_command("invite", tmp_path, "dan").returncode == 0
-            assert run_command("revoke", tmp_path, "eve").returncode == 0
+            assert call_command("invite", tmp_path, "dan").returncode == 0
+            assert call_command("revoke", tmp_path, "eve").returncode == 0
             if kind != "embedded":
                 broker.process.send_signal(signal.SIGHUP)
             await eventually(lambda: leaving.connection.is_revoked or leaving.connection.is_refused)
