@@ -1,5 +1,6 @@
 """What numba cannot say, in LLVM's own terms: asking for memory early, and sums in registers."""
 
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -32,22 +33,36 @@ def _prefetch(_: Any, array: Any, index: Any, lines: Any) -> Any:
     return types.void(array, types.intp, lines), generate
 
 
-def _sum_products(_: Any, items: Any, weights: Any, row_of_item: Any, table: Any, sums: Any) -> Any:
+def _summing_in(real: ir.Type, ways: int) -> Any:
+    """Each addition waits for the one before, so quick ones go into several totals by turns."""
+    kind, index = ir.VectorType(real, LANES), cgutils.intp_t
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         items, weights, row_of_item, table, sums = _opened(context, builder, signature, arguments)
         rows = builder.bitcast(table.data, _ROW.as_pointer())
-        total = cgutils.alloca_once_value(builder, _SUMS(None))
-        with cgutils.for_range(builder, items.nitems) as loop:
-            item = builder.load(builder.gep(items.data, [loop.index]))
-            row = builder.load(builder.gep(row_of_item.data, [item]))
-            theirs = builder.fpext(builder.load(builder.gep(rows, [row]), align=4), _SUMS)
-            weight = builder.load(builder.gep(weights.data, [loop.index]))
-            ours = _repeated(builder, builder.fpext(weight, _SUMS.element), LANES)
-            product = builder.fmul(ours, theirs, flags=_FUSED)
-            builder.store(builder.fadd(builder.load(total), product, flags=_FUSED), total)
-        builder.store(builder.load(total), builder.bitcast(sums.data, _SUMS.as_pointer()), align=8)
+        totals = [cgutils.alloca_once_value(builder, kind(None)) for _ in range(ways)]
 
-    return types.void(items, weights, row_of_item, table, sums), generate
+        def add(at: Any, total: Any) -> None:
+            item = builder.load(builder.gep(items.data, [at]))
+            row = builder.load(builder.gep(row_of_item.data, [item]))
+            theirs = builder.fpext(builder.load(builder.gep(rows, [row]), align=4), kind)
+            weight = builder.fpext(builder.load(builder.gep(weights.data, [at])), real)
+            product = builder.fmul(_repeated(builder, weight, LANES), theirs, flags=_FUSED)
+            builder.store(builder.fadd(builder.load(total), product, flags=_FUSED), total)
+
+        even = builder.and_(items.nitems, index(-ways))
+        with cgutils.for_range_slice(builder, index(0), even, index(ways)) as (first, _):
+            for way, total in enumerate(totals):
+                add(builder.add(first, index(way)), total)
+        with cgutils.for_range(builder, items.nitems, start=even) as loop:
+            add(loop.index, totals[0])
+        whole = builder.fpext(reduce(builder.fadd, map(builder.load, totals)), _SUMS)
+        builder.store(whole, builder.bitcast(sums.data, _SUMS.as_pointer()), align=8)
+
+    def typed(_: Any, items: Any, weights: Any, row_of_item: Any, table: Any, sums: Any) -> Any:
+        return types.void(items, weights, row_of_item, table, sums), generate
+
+    return intrinsic(typed)
 
 
 def _add_rows(_: Any, rows: Any, weights: Any, strip: Any, sums: Any) -> Any:
@@ -111,7 +126,8 @@ def _trailing_zeros(_: Any, bits: Any) -> Any:
 prefetch = intrinsic(prefer_literal=True)(_prefetch)
 # sum_products(items, weights, row_of_item, table, sums): for each of LANES columns of the table,
 # the sum of weights[at] * table[row_of_item[items[at]]]. Numba would keep the sums in memory.
-sum_products = intrinsic(_sum_products)
+sum_products = _summing_in(ir.DoubleType(), ways=1)
+sum_products_in_32_bits = _summing_in(ir.FloatType(), ways=4)
 # add_rows(rows, weights, strip, sums): add weights[at] * strip[rows[at]], in that order, to the
 # first STRIP_BYTES of the sums, which have 32 or 64 bits. A row of the strip has as many float32.
 add_rows = intrinsic(_add_rows)

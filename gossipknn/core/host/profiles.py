@@ -12,7 +12,7 @@ from gossipknn.compute.compiling import kernel
 from gossipknn.compute.dice import scrambled
 from gossipknn.core.host.names import Directory, Items, keys_of
 from gossipknn.core.measures.built_in import Metric
-from gossipknn.core.measures.scoring import PROFILE, Scorer, Shelf
+from gossipknn.core.measures.scoring import PROFILE, Scorer, Shelf, are_coarse
 from gossipknn.core.ratings import Ratings, offsets_of, positions_of
 
 
@@ -97,6 +97,7 @@ class ProfileStore:
         ratings = self._in_wire_order(ratings)
         items[span], values[span] = ratings.columns, ratings.values
         weights[span], profiles["size"][ids] = self.scorer.weigh(ratings)
+        profiles["is_coarse"][ids] = are_coarse(ratings.offsets, weights[span])
         profiles["start"][ids] = start + ratings.offsets[:-1]
         profiles["length"][ids] = ratings.lengths
         profiles["owner_key"][ids] = self._directory.entries["key"][owners]

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from gossipknn.compute.arrays import NONE, Ids, Records, record_of
 from gossipknn.compute.compiling import kernel, subroutine
-from gossipknn.compute.intrinsics import LANES, prefetch, sum_products
+from gossipknn.compute.intrinsics import LANES, prefetch, sum_products, sum_products_in_32_bits
 from gossipknn.compute.plain_code import Bundle, as_floats, shaped_like
 from gossipknn.core.measures.built_in import Metric, measure_of
 from gossipknn.core.measures.measure import Measure, PlainMeasure, Profile, product
@@ -34,6 +34,7 @@ PROFILE = record_of(
     length=np.int32,
     owner_key=np.uint32,  # As in its address, which would be one more cache miss away.
     version=np.uint32,
+    is_coarse=np.bool_,  # See `are_coarse`.
 )
 
 
@@ -109,6 +110,7 @@ class Scorer:
         profiles = np.zeros(len(ratings.users), PROFILE)
         profiles["start"], profiles["length"] = ratings.offsets[:-1], ratings.lengths
         weights, profiles["size"] = self.weigh(ratings)
+        profiles["is_coarse"] = are_coarse(ratings.offsets, weights)
         return Shelf(profiles, ratings.columns, ratings.values, weights)
 
     def score(self, shelf: Shelf, batches: Batches) -> Scores:
@@ -161,6 +163,26 @@ def bundle_of(measure: Measure) -> Bundle:
         except NumbaError as error:
             raise InputError(_explained(error, measure)) from error
     return bundle
+
+
+def are_coarse(offsets: NDArray[np.int64], weights: Floats) -> NDArray[np.bool_]:
+    """Which profiles have only small weights in halves, as stars are.
+
+    For two of those, a sum of products is exact in 32 bits, which is twice as fast as in 64.
+    """
+    found = np.empty(len(offsets) - 1, np.bool_)
+    _find_coarse(offsets, weights, found)
+    return found
+
+
+@kernel
+def _find_coarse(offsets: NDArray[np.int64], weights: Floats, found: NDArray[np.bool_]) -> None:
+    for row in range(len(found)):
+        squares, is_whole = 0.0, True
+        for weight in weights[offsets[row] : offsets[row + 1]]:
+            halves = 2.0 * weight
+            squares, is_whole = squares + halves * halves, is_whole & (np.rint(halves) == halves)
+        found[row] = is_whole and squares <= 2**24  # No sum of products is above both squares.
 
 
 @subroutine
@@ -240,7 +262,7 @@ def _weigh(
 def _score(measure: Bundle, shelf: Shelf, batches: Batches, lanes: _Lanes, scores: Scores) -> None:
     subjects, offsets, others = batches
     for batch in range(len(subjects)):
-        is_spread = False
+        is_spread, is_coarse = False, True
         for at in range(offsets[batch], offsets[batch + 1]):
             _fetch_ahead(shelf, others, at)
             if others[at] == NONE:
@@ -248,8 +270,9 @@ def _score(measure: Bundle, shelf: Shelf, batches: Batches, lanes: _Lanes, score
             for lane in range(0 if is_spread else subjects.shape[1]):
                 if subjects[batch, lane] != NONE:
                     _spread(lanes, shelf, subjects[batch, lane], lane)
+                    is_coarse &= shelf.profiles[subjects[batch, lane]].is_coarse
             is_spread = True
-            _add_up(measure, lanes, shelf, others[at])
+            _add_up(measure, lanes, shelf, others[at], is_coarse)
             size, similarities = shelf.profiles[others[at]].size, scores.similarities[at]
             for lane in range(len(similarities)):
                 overlap = shaped_like(measure.term(1.0, 1.0), lanes.sums[:, lane])
@@ -287,12 +310,15 @@ def _spread(lanes: _Lanes, shelf: Shelf, profile: int, lane: int) -> None:
 
 
 @subroutine
-def _add_up(measure: Bundle, lanes: _Lanes, shelf: Shelf, profile: int) -> None:
+def _add_up(measure: Bundle, lanes: _Lanes, shelf: Shelf, profile: int, is_coarse: bool) -> None:
     stored, sums = shelf.profiles[profile], lanes.sums
     span = slice(stored.start, stored.start + stored.length)
     items, weights = shelf.items[span], shelf.weights[span]
     if measure.multiplies:
-        sum_products(items, weights, lanes.row_of_item, lanes.weights, sums)
+        if is_coarse and stored.is_coarse:
+            sum_products_in_32_bits(items, weights, lanes.row_of_item, lanes.weights, sums)
+        else:
+            sum_products(items, weights, lanes.row_of_item, lanes.weights, sums)
         return
     for which in range(len(sums)):
         for lane in range(LANES):
