@@ -51,18 +51,19 @@ class Settings:
     # for: friends of friends alone can trap a peer in a poor list, and never heal a split.
     explore: Explore = Explore.ALWAYS
     # Profiles held beyond the neighbors. They make better leads and better recommendations, and
-    # each costs one more similarity for every ask that a peer answers.
+    # each costs up to one similarity for every ask that a peer answers.
     visitors: int = 60
     # Leads followed each round, or k / 4 if that is more. More of them converge in fewer rounds,
     # but spend profiles on leads that the next round's would have beaten.
     lead_asks: int = 8
-    # Or k / 2 if that is more. A peer follows only the best few leads of all its replies.
-    leads_per_reply: int = 16
+    # Or k / 5 if that is more. A peer follows only the best few leads of all its replies.
+    leads_per_reply: int = 6
     # A peer with no lead above its bar asks those just below, until this many in a row have led to
-    # nothing. On noisy data that is how the last tenth is found; on easy data it is spent in vain.
-    near_miss_asks: int = 40
-    # Items that a searching peer brings to meeting points each round, if strangers mostly share
-    # nothing with it. 0 never tells a keeper what was rated, and stalls on sparse data.
+    # nothing. On easy data that is spent in vain. On sparse or noisy data it is how the last tenth
+    # is found, so a peer that sees signs of those asks 4 or 9 times as many.
+    near_miss_asks: int = 12
+    # Items that a searching peer brings to meeting points each round, if it has found that those
+    # help. 0 never tells a keeper what was rated, and stalls on sparse data.
     co_rater_asks: int = 4
     # A peer that many find similar gets a hundred times the mean number of asks. Past this many in
     # a round it replies without leads, which are nearly all the work.

@@ -1,7 +1,7 @@
 """`ask`: show your profile to the most promising peers, and let them say whom to try next.
 
-Each holds about a hundred profiles, and scores them all for the asker. So one profile sent buys a
-hundred comparisons, and only the few that clear the asker's bar are followed up.
+Each holds about a hundred profiles, and scores them for the asker. So one profile sent buys
+dozens of comparisons, and only the few that clear the asker's bar are followed up.
 """
 
 from __future__ import annotations
@@ -20,14 +20,24 @@ FOR_LEADS = 1  # "Whom do you hold that clears my bar?"
 FOR_NEAR_MISSES = 2  # "I am short of leads, so send those a little below it too."
 FOR_PROFILE = 4  # "Send your profile, however unlike mine."
 AT_RANDOM = 8  # "I drew you at random", so the reply says something about everyone.
+AS_CO_RATER = 16  # "We met over an item", so the reply shows whether such meetings pay.
+TO_BE_FOUND = 32  # Of a visit: "Remember me. I will ask nobody."
 
 NEAR_MISS = 0.75  # Of the bar. It only spares bytes: replies are ranked, and the best go first.
 LEAD_TRIES = 3  # Asks to a lead before it is taken for dead, or for a lie.
 FORGOTTEN_PER_ROUND = 4  # Of the oldest asks, so that nobody is shunned forever.
 SETTLED_LOOK_ODDS = 8  # One round in so many, a settled peer looks for anyone that it has missed.
-# A search that lasts this long is in a large or noisy network, where finds are far between.
-LONG_SEARCH_ROUNDS, LONG_SEARCH_EFFORT = 20, 3
+BRISK_AFTER_ROUNDS = 9  # A peer that is still searching then follows twice as many leads a round.
+# A peer that still finds neighbors after so many rounds is in a large or noisy network, where finds
+# are far between. Its effort rises by 1 with each.
+LONG_SEARCH_ROUNDS, VERY_LONG_SEARCH_ROUNDS = 13, 20
+LULL_ROUNDS = 2  # With no find. A search that has been easy then begins to wind down.
+
 EVIDENCE_WEIGHT = 0.25  # How far one stranger moves `Memory.unrelated`.
+FIRST_TRIAL_ROUND = 4  # Of meeting points. Before it, anyone would clear the bar.
+FEW_RATINGS = 32  # With fewer, one item in common can make a neighbor.
+CO_RATER_CREDIT = 6  # Co-raters that one who became a neighbor pays for.
+ANNOUNCED_PER_ROUND = 32  # Items that it brings to meeting points only so as to be found there.
 
 
 @dataclass
@@ -36,24 +46,29 @@ class Memory:
     fruitless: int = 0  # Near misses asked since one last led to a good lead.
     helped: int = 0  # Askers given leads in this round.
     unrelated: float = 0.0  # The share of recent strangers who had nothing in common with it.
+    credit: int = 0  # Co-raters that it will try before it gives them up.
+    announced: int = 0  # Items.
 
 
 def turn(peer: Peer) -> None:
     memory = peer.memory
     memory.helped = 0
     memory.searched = 0 if peer.is_settled else memory.searched + 1
-    peer.set_effort(LONG_SEARCH_EFFORT if memory.searched > LONG_SEARCH_ROUNDS else 1)
+    last_find = memory.searched - peer.quiet_rounds
+    peer.set_effort(1 + (last_find > LONG_SEARCH_ROUNDS) + (last_find > VERY_LONG_SEARCH_ROUNDS))
 
     purpose = purpose_of_asks(peer)
     follow_leads(peer, purpose)
     if not peer.is_settled or peer.random(SETTLED_LOOK_ODDS) == 0:
         look_around(peer, purpose)
+        if peer.settings.co_rater_asks > 0:
+            visit_meeting_points(peer, purpose)
     peer.forget_asks(FORGOTTEN_PER_ROUND)
 
 
 def follow_leads(peer: Peer, purpose: int) -> None:
     """Ask the best new leads, and again those that have not become neighbors as promised."""
-    new_asks_left = max(peer.settings.lead_asks, peer.settings.k // 4)
+    new_asks_left = lead_asks(peer)
     for lead in peer.leads:
         tries, is_near_miss = peer.times_asked(lead.peer), lead.similarity <= peer.bar
         if is_near_miss:
@@ -72,8 +87,9 @@ def follow_leads(peer: Peer, purpose: int) -> None:
 
 
 def look_around(peer: Peer, purpose: int) -> None:
-    """Ask a few neighbors, one stranger and, where strangers are no use, some co-raters."""
-    for _ in range(peer.checks):
+    """Ask a few neighbors, and one stranger."""
+    is_winding_down = thoroughness(peer) == 1 and peer.quiet_rounds >= LULL_ROUNDS
+    for _ in range(peer.checks // 2 if is_winding_down else peer.checks):
         neighbor = peer.longest_silent()
         if neighbor is not None:
             ask_for_leads(peer, neighbor, purpose)
@@ -84,25 +100,41 @@ def look_around(peer: Peer, purpose: int) -> None:
         is_lonely = peer.quiet_rounds > 0 and len(peer.neighbors) == 0
         ask_for_leads(peer, stranger, purpose | AT_RANDOM | FOR_PROFILE * is_lonely)
 
-    if peer.memory.unrelated > 0.5:
-        visits = peer.settings.co_rater_asks
-        for _ in range(min(visits, 1) if peer.is_settled else visits):
-            peer.seek_co_raters(FOR_LEADS)
+
+def visit_meeting_points(peer: Peer, purpose: int) -> None:
+    """Often if strangers are no use or co-raters have paid. Or else once, as a trial."""
+    memory, visits, announcements = peer.memory, 0, 0
+    if memory.unrelated > 0.5 or memory.credit > 0:
+        visits = 1 if peer.is_settled else peer.settings.co_rater_asks
+        # The only other rater of a rare item can find this peer nowhere else.
+        announcements = min(max(peer.rating_count - memory.announced, 0), ANNOUNCED_PER_ROUND)
+    elif memory.searched >= FIRST_TRIAL_ROUND:
+        is_short_of_leads = purpose & FOR_NEAR_MISSES or peer.quiet_rounds > 0
+        has_hope = peer.quiet_rounds < LULL_ROUNDS or peer.rating_count < FEW_RATINGS
+        visits = 1 if is_short_of_leads and has_hope else 0
+    memory.announced += announcements
+    for visit in range(visits + announcements):
+        peer.seek_co_raters(AS_CO_RATER if visit < visits else TO_BE_FOUND)
 
 
 def answer(peer: Peer, ask: Message) -> None:
+    settings = peer.settings
     if ask.similarity > ask.bar or ask.purpose & FOR_PROFILE:
         peer.enclose_profile()
-    if peer.memory.helped < peer.settings.busy_after:
+    if peer.memory.helped < settings.busy_after:
         peer.memory.helped += 1
-        most = max(peer.settings.leads_per_reply, peer.settings.k // 2)
-        peer.enclose_closest(most, ask.bar * (NEAR_MISS if ask.purpose & FOR_NEAR_MISSES else 1))
+        most = max(settings.leads_per_reply, settings.k // 5)
+        above = ask.bar * (NEAR_MISS if ask.purpose & FOR_NEAR_MISSES else 1)
+        among = settings.places + settings.visitors * thoroughness(peer) // 2
+        peer.enclose_closest(most, above, among)
 
 
 def learn(peer: Peer, reply: Message) -> None:
     memory, bar, took_near_misses = peer.memory, peer.bar, reply.purpose & FOR_NEAR_MISSES
     if reply.purpose & AT_RANDOM:
         memory.unrelated += EVIDENCE_WEIGHT * (reply.is_unrelated - memory.unrelated)
+    if reply.purpose & AS_CO_RATER:
+        memory.credit = CO_RATER_CREDIT if reply.similarity > bar else max(memory.credit - 1, 0)
     for lead in reply.leads:
         if peer.knows(lead.peer):
             continue
@@ -115,10 +147,13 @@ def learn(peer: Peer, reply: Message) -> None:
 
 
 def meet(peer: Peer, introduction: Message) -> None:
-    """A newcomer asks all of its first strangers at once. Later, one new face is enough."""
+    """With room to fill, a peer asks all who are offered. Later, one new face is enough."""
+    if introduction.purpose == TO_BE_FOUND:
+        return
     is_at_random, offered = introduction.purpose == 0, len(introduction.leads)
-    purpose = purpose_of_asks(peer) | AT_RANDOM * is_at_random
-    asks_left = offered if is_at_random and len(peer.held) < 2 * offered else 1
+    purpose = purpose_of_asks(peer) | (AT_RANDOM if is_at_random else AS_CO_RATER)
+    has_room = len(peer.held) < 2 * offered if is_at_random else peer.bar == 0
+    asks_left = offered if has_room else 1
     for lead in introduction.leads:
         if asks_left > 0 and not peer.knows(lead.peer) and peer.times_asked(lead.peer) == 0:
             ask_for_leads(peer, lead.peer, purpose)
@@ -133,13 +168,23 @@ def ask_for_leads(peer: Peer, other: PeerId, purpose: int) -> None:
 
 def purpose_of_asks(peer: Peer) -> int:
     """Near misses are wanted while the good leads will not last this round and the next."""
-    leads, needed = peer.leads, 2 * max(peer.settings.lead_asks, peer.settings.k // 4)
+    leads, needed = peer.leads, 2 * lead_asks(peer)
     is_short = len(leads) < needed or leads[needed - 1].similarity <= peer.bar
     return FOR_LEADS | FOR_NEAR_MISSES * (is_short and is_curious(peer))
 
 
+def lead_asks(peer: Peer) -> int:
+    usual = max(peer.settings.lead_asks, peer.settings.k // 4)
+    return 2 * usual if peer.memory.searched > BRISK_AFTER_ROUNDS else usual
+
+
 def is_curious(peer: Peer) -> bool:
-    return bool(peer.memory.fruitless < peer.settings.near_miss_asks * peer.effort)
+    return bool(peer.memory.fruitless < peer.settings.near_miss_asks * thoroughness(peer) ** 2)
+
+
+def thoroughness(peer: Peer) -> int:
+    """From 1 to 3. Where meeting points are needed, finds are far between from the start."""
+    return max(peer.effort, 2 if peer.memory.announced > 0 else 1)
 
 
 def room(settings: Settings) -> Room:

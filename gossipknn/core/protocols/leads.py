@@ -1,8 +1,8 @@
 """Finding the held peers that are closest to a message's recipient: most of a host's work.
 
 One peer's searches are scored together, so that each profile that it holds is read once for all.
-An asker sends a *sketch* of its neighbors, a Bloom filter, so that no lead is spent on them. It is
-salted with the round: a peer that one round's sketch hides by chance shows in the next.
+An asker sends a *sketch* of its neighbors and best leads, a Bloom filter, so that they need no score.
+It is salted with the round: a peer that one round's sketch hides by chance shows in the next.
 """
 
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from gossipknn.core.protocols.holding import rank_lead
 from gossipknn.core.wire.messages import Outbox
 
 MAX_SKETCHED = 100  # With more, 256 bits would hide too many who are not in it.
+SKETCHED_LEADS = 16
 VISITOR_PATIENCE = 12  # Rounds. A wary peer pings, and does not offer, one silent for longer.
 _SCORED_AT_ONCE = 6_000  # Profiles, whose scores then stay in the cache until they are ranked.
 
@@ -27,13 +28,16 @@ class _Plan(NamedTuple):
     batches: Batches
     firsts: Ids  # (batches,) the search in each one's first lane
     bars: Floats  # (batches, LANES)
-    peers: Ids  # The owner of each of `batches.others`.
+    peers: Ids  # The owner of each of `batches.others`,
+    wanted: Ids  # and a bit for each lane that wants it.
 
     def part(self, start: int, stop: int) -> "_Plan":
         subjects, offsets, others = self.batches
         some, span = slice(start, stop), slice(offsets[start], offsets[stop])
         batches = Batches(subjects[some], offsets[start : stop + 1] - span.start, others[span])
-        return _Plan(batches, self.firsts[some], self.bars[some], self.peers[span])
+        return _Plan(
+            batches, self.firsts[some], self.bars[some], self.peers[span], self.wanted[span]
+        )
 
 
 def add_closest(
@@ -47,17 +51,21 @@ def add_closest(
 ) -> None:
     """Fill the room that `enclose_closest` set aside. Searches come in order of their rows."""
     rows = int(searches["row"][-1] - searches["row"][0]) + 1
-    most = min(len(searches), rows + len(searches) // LANES)
-    others, peers = np.empty((2, most * held.shape[1]), np.int32)
+    changes = np.count_nonzero(np.diff(searches["among"]))
+    most = min(len(searches), rows + changes + len(searches) // LANES)
+    others, peers, wanted = np.empty((3, most * held.shape[1]), np.int32)
     subjects, offsets = np.full((most, LANES), NONE, np.int32), np.zeros(most + 1, np.int64)
     bars = np.full((most, LANES), np.inf, np.float32)
-    plan = _Plan(Batches(subjects, offsets, others), np.empty(most, np.int32), bars, peers)
-    count, step = _fill_plan(me, held, round, searches, plan), _SCORED_AT_ONCE // held.shape[1] + 1
+    plan = _Plan(Batches(subjects, offsets, others), np.empty(most, np.int32), bars, peers, wanted)
+    count, step = (
+        _fill_plan(me, held, round, shelf.profiles, searches, plan),
+        _SCORED_AT_ONCE // held.shape[1] + 1,
+    )
     searches["first"] = outbox.messages["lead_count"][searches["message"]]
     for first in range(0, count, step):
         part = plan.part(first, min(first + step, count))
         similarities = scorer.score(shelf, part.batches).similarities
-        _rank(part, similarities, shelf.profiles, searches, outbox)
+        _rank(part, similarities, searches, outbox)
     _close_gaps(outbox)
 
 
@@ -88,54 +96,67 @@ def _seems_alive(me: Record, entry: Record, round: int) -> bool:
 
 
 @kernel
-def _fill_plan(all_me: Records, held: Records, round: int, searches: Records, plan: _Plan) -> int:
+def _fill_plan(
+    all_me: Records, held: Records, round: int, profiles: Records, searches: Records, plan: _Plan
+) -> int:
     """Returns the number of batches."""
     subjects, offsets, others = plan.batches
-    batch, lane = -1, LANES
-    for at, search in enumerate(searches):
-        me = all_me[search.row]
-        if lane == LANES or search.row != searches[at - 1].row:
-            batch, lane = batch + 1, 0
-            plan.firsts[batch], end = at, offsets[batch]
-            for entry in held[search.row][: me.held_count]:
-                others[end], plan.peers[end] = entry.profile, entry.peer
-                end += _seems_alive(me, entry, round)
-            offsets[batch + 1] = end
-        subjects[batch, lane], plan.bars[batch, lane] = search.subject, search.bar
-        me.similarities += offsets[batch + 1] - offsets[batch]
-        lane += 1
-    return batch + 1
+    batch = first = 0
+    while first < len(searches):
+        row, lanes, end = searches[first].row, 0, offsets[batch]
+        me, among = all_me[row], searches[first].among
+        for search in searches[first : first + LANES]:
+            if search.row != row or search.among != among:
+                break
+            subjects[batch, lanes], plan.bars[batch, lanes] = search.subject, search.bar
+            lanes += 1
+        for entry in held[row][: min(me.held_count, among)]:
+            if _seems_alive(me, entry, round):
+                key = profiles[entry.profile].owner_key
+                wanted, count = _lanes_without(entry.peer, key, searches[first : first + lanes])
+                others[end], plan.peers[end], plan.wanted[end] = entry.profile, entry.peer, wanted
+                end += count > 0
+                me.similarities += count
+        plan.firsts[batch], offsets[batch + 1] = first, end
+        batch, first = batch + 1, first + lanes
+    return batch
+
+
+@subroutine
+def _lanes_without(peer: int, key: int, searches: Records) -> tuple[int, int]:
+    """A bit for each search whose asker may not know this peer, and how many those are."""
+    lanes = count = 0
+    tag = searches[0].tag
+    bits = bits_of(key, tag)
+    for lane, search in enumerate(searches):
+        if search.tag != tag:
+            tag, bits = search.tag, bits_of(key, search.tag)
+        is_wanted = (peer != search.asker) & (not _is_in_sketch(search.sketch, bits))
+        lanes, count = lanes | is_wanted << lane, count + is_wanted
+    return lanes, count
 
 
 @kernel
-def _rank(
-    plan: _Plan, similarities: Floats, profiles: Records, searches: Records, outbox: Outbox
-) -> None:
-    subjects, offsets, others = plan.batches
-    for batch in range(len(subjects)):
+def _rank(plan: _Plan, similarities: Floats, searches: Records, outbox: Outbox) -> None:
+    offsets = plan.batches.offsets
+    for batch in range(len(plan.firsts)):
         bars, first = plan.bars[batch], plan.firsts[batch]
-        usual_tag = outbox.messages[searches[first].message].tag
         for at in range(offsets[batch], offsets[batch + 1]):
             clearing, scored = 0, similarities[at]
             for lane in range(len(bars)):  # With no branch, it vectorizes.
                 clearing |= (scored[lane] > bars[lane]) << lane
-            if not clearing:
-                continue
-            other, key = plan.peers[at], profiles[others[at]].owner_key
-            usual_bits = bits_of(key, usual_tag)
+            clearing &= plan.wanted[at]
             while clearing:
                 lane = trailing_zeros(clearing)
                 clearing &= clearing - 1
                 search = searches[first + lane]
                 message = outbox.messages[search.message]
-                bits = usual_bits if message.tag == usual_tag else bits_of(key, message.tag)
-                if (other != message.recipient) & (not _is_in_sketch(search.sketch, bits)):
-                    leads = outbox.leads[message.leads_at + search.first :][: search.most]
-                    found = message.lead_count - search.first
-                    rank_lead(leads, found, other, scored[lane])
-                    message.lead_count += found < search.most
-                    if found + 1 >= search.most:
-                        bars[lane] = leads[search.most - 1].similarity
+                leads = outbox.leads[message.leads_at + search.first :][: search.most]
+                found = message.lead_count - search.first
+                rank_lead(leads, found, plan.peers[at], scored[lane])
+                message.lead_count += found < search.most
+                if found + 1 >= search.most:
+                    bars[lane] = leads[search.most - 1].similarity
 
 
 @kernel

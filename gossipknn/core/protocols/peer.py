@@ -54,6 +54,11 @@ class Peer:
         return self._own.memory
 
     @property
+    def rating_count(self) -> int:
+        """In the profile that it shows."""
+        return self._own.world.profiles[self._own.me.shown].length
+
+    @property
     def quiet_rounds(self) -> int:
         """Since its neighbors last changed."""
         return self._own.me.quiet
@@ -160,15 +165,18 @@ class Peer:
         enclose_profile(self._own)
 
     def enclose_bar(self) -> None:
-        """In an ask, with a sketch of its neighbors, whom `enclose_closest` then leaves out."""
+        """In an ask, with a sketch of its neighbors and best leads, for `enclose_closest` to skip."""
         enclose_bar(self._own)
 
     def enclose_lead(self, other: PeerId, similarity: float) -> None:
         enclose_lead(self._own, other, similarity)
 
-    def enclose_closest(self, most: int, above: float = 0.0) -> None:
-        """As leads, the held peers that are most like the recipient, if it has that profile."""
-        enclose_closest(self._own, most, above)
+    def enclose_closest(self, most: int, above: float = 0.0, among: int = 2**31) -> None:
+        """As leads, the held peers that are most like the recipient, if it has that profile.
+
+        `among` keeps the search to so many of the held, from the best on.
+        """
+        enclose_closest(self._own, most, above, among)
 
     def seek_co_raters(self, purpose: int = 1) -> None:
         """Bring the next of its items to a meeting point. `meet` gets others who brought it."""

@@ -14,7 +14,7 @@ from gossipknn.core.protocols.holding import (
     position_of,
     stranger_at,
 )
-from gossipknn.core.protocols.leads import MAX_SKETCHED, add_to_sketch, bits_of
+from gossipknn.core.protocols.leads import MAX_SKETCHED, SKETCHED_LEADS, add_to_sketch, bits_of
 from gossipknn.core.protocols.state import Own
 from gossipknn.core.wire.messages import (
     ASK,
@@ -105,8 +105,10 @@ def enclose_bar(own: Own) -> None:
         me.sketch_round = round
         for at in range(SKETCH_BYTES):
             me.sketch[at] = 0
-        for entry in own.held[: min(neighbor_count(own), MAX_SKETCHED)]:
-            add_to_sketch(me.sketch, bits_of(own.world.addresses[entry.peer].key, round))
+        neighbors = neighbor_count(own)
+        for at in range(min(neighbors + min(me.lead_count, SKETCHED_LEADS), MAX_SKETCHED)):
+            known = own.held[at].peer if at < neighbors else own.leads[at - neighbors].peer
+            add_to_sketch(me.sketch, bits_of(own.world.addresses[known].key, round))
     message.bar = bar_of(own)
     if message.kind == ASK:  # A sketch is salted with the round, which only an ask names.
         message.flags |= HAS_SKETCH
@@ -125,14 +127,16 @@ def enclose_lead(own: Own, peer_id: int, similarity: float) -> None:
 
 
 @subroutine
-def enclose_closest(own: Own, most: int, bar: float) -> None:
+def enclose_closest(own: Own, most: int, bar: float, among: int) -> None:
     """It only orders the search, and sets room aside. `leads.py` does many together."""
     outbox, draft = own.desk.outbox, own.desk.draft
     most = min(most, MAX_K - _latest(own).lead_count)
     if draft.subject != NONE and most > 0:
         search = own.desk.searches[draft.searches]
         search.message, search.row = outbox.used.messages - 1, own.world.addresses[own.me.id].row
+        search.asker, search.tag = _latest(own).recipient, _latest(own).tag
         search.subject, search.most, search.bar = draft.subject, most, bar
+        search.among = min(max(among, 0), len(own.held))
         for at in range(SKETCH_BYTES):
             search.sketch[at] = draft.sketch[at]
         draft.subject = NONE
