@@ -38,7 +38,7 @@ def forged(
     """One message to ann, with a profile, written from the manual and not by the package."""
     ratings = varint(len(profile)) + b"\0\0"
     for step, value in zip(steps or [2] * len(profile), profile.values(), strict=True):
-        ratings += varint(step) + pack("<f", value)
+        ratings += varint(step) + pack("<Bf", 255, value)
     message = pack("<BBBBI", kind, 1, 0, 1 + 2 + 4 + 128, 7) + varint(len(ratings))
     message += varint(len(leads)) + b"".join(pack("<Bf", 0, claim) for _, claim in leads)
     names = listed([sender]), listed(["ann"]), listed(address for address, _ in leads)
@@ -109,6 +109,7 @@ def test_any_profile_crosses_the_wire_unchanged(seed):
     odd = ["0", "007", "7", "-1", "999999999", "1000000000", "\u0663", "Amélie", "a/b"]
     items = [*odd, *map(str, random.integers(8, 10 ** random.integers(2, 10), 200))]
     values = random.normal(size=random.choice([1, 5, 32, 33, 500])).astype(np.float32).tolist()
+    values += [0.0, 4.5, -0.5, 127.0, 127.5, 128.0][: seed % 7]
     profiles = {
         name: {str(item): random.choice(values) for item in random.choice(items, size)}
         for name, size in (("é", 1), ("a/b", 30), ("7", 400), ("x" * 512, 100))

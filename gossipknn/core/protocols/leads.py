@@ -1,7 +1,7 @@
 """Finding the held peers that are closest to a message's recipient: most of a host's work.
 
 One peer's searches are scored together, so that each profile that it holds is read once for all.
-An asker sends a *sketch* of its neighbors and best leads, a Bloom filter, so that they need no score.
+An asker sends a *sketch* of its neighbors and best leads, a Bloom filter, which then need no score.
 It is salted with the round: a peer that one round's sketch hides by chance shows in the next.
 """
 

@@ -30,6 +30,8 @@ from gossipknn.core.protocols.sending import (
 )
 from gossipknn.core.protocols.state import Numbers, Own
 
+_ALL_HELD = 1_000_000
+
 
 class Peer:
     """It is good only during the call that it was given to."""
@@ -165,13 +167,13 @@ class Peer:
         enclose_profile(self._own)
 
     def enclose_bar(self) -> None:
-        """In an ask, with a sketch of its neighbors and best leads, for `enclose_closest` to skip."""
+        """In an ask, with a sketch of its neighbors and leads, which `enclose_closest` skips."""
         enclose_bar(self._own)
 
     def enclose_lead(self, other: PeerId, similarity: float) -> None:
         enclose_lead(self._own, other, similarity)
 
-    def enclose_closest(self, most: int, above: float = 0.0, among: int = 2**31) -> None:
+    def enclose_closest(self, most: int, above: float = 0.0, among: int = _ALL_HELD) -> None:
         """As leads, the held peers that are most like the recipient, if it has that profile.
 
         `among` keeps the search to so many of the held, from the best on.

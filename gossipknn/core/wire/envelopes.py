@@ -16,7 +16,7 @@ from gossipknn.core.host.names import Vocabulary
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.wire.messages import Envelope, Mail, new_outbox
 from gossipknn.core.wire.packing import LAYOUT, read_envelopes
-from gossipknn.core.wire.profiles import ENCLOSURE, take_profiles
+from gossipknn.core.wire.profiles import ENCLOSURE, MOST_LEVELS, take_profiles
 
 VERSION = 2
 _FIRST_BYTE = bytes([VERSION])
@@ -115,7 +115,9 @@ def ratings_in(parcel: Parcel, enclosures: Records) -> Ratings:
     most = int((enclosures["stop"] - enclosures["start"]).sum())
     offsets, codes = np.zeros(len(enclosures) + 1, np.int64), np.empty(most, np.int32)
     data, values = np.frombuffer(parcel.profiles, np.uint8), np.empty(most, np.float32)
-    require(take_profiles(data, enclosures, offsets, codes, values))
+    require(
+        take_profiles(data, enclosures, offsets, codes, values, np.empty(MOST_LEVELS, np.float32))
+    )
     require(np.diff(offsets).max() <= limits.MAX_PROFILE_RATINGS, "too large")
     codes, values = codes[: offsets[-1]], values[: offsets[-1]]
     require((np.abs(values) <= limits.MAX_RATING).all())  # Which NaN is not.

@@ -12,6 +12,8 @@ from gossipknn.compute.compiling import subroutine
 
 Bytes: TypeAlias = NDArray[np.uint8]
 
+_NOT_IN_HALVES = 255
+
 
 @subroutine
 def put(out: Bytes, at: int, number: int, size: int) -> int:
@@ -56,3 +58,18 @@ def put_float(out: Bytes, at: int, value: np.float32) -> int:
 def take_float(data: Bytes, at: int) -> tuple[np.float32, int]:
     bits, at = take(data, at, 4)
     return np.uint32(bits).view(np.float32), at
+
+
+@subroutine
+def put_rating(out: Bytes, at: int, value: np.float32) -> int:
+    """One byte for a whole or half number from 0 to 127, or else five."""
+    halves = min(max(2 * value, 0), _NOT_IN_HALVES)
+    code = int(halves) if int(halves) == 2 * value else _NOT_IN_HALVES
+    at = put(out, at, code, 1)
+    return put_float(out, at, value) if code == _NOT_IN_HALVES else at
+
+
+@subroutine
+def take_rating(data: Bytes, at: int) -> tuple[np.float32, int]:
+    code, at = take(data, at, 1)
+    return take_float(data, at) if code == _NOT_IN_HALVES else (np.float32(code / 2), at)

@@ -14,7 +14,7 @@ from gossipknn.compute.arrays import NONE, Ids, Record, Records, record_of
 from gossipknn.compute.compiling import kernel, subroutine
 from gossipknn.core.limits import MAX_ITEM_NUMBER
 from gossipknn.core.measures.scoring import Floats, Shelf
-from gossipknn.core.wire.numbers import Bytes, put_float, put_varint, take_float, take_varint
+from gossipknn.core.wire.numbers import Bytes, put_rating, put_varint, take_rating, take_varint
 
 MOST_LEVELS = 32
 
@@ -69,7 +69,7 @@ def put_profile(
     for count in listed, len(items) - listed, level_count:
         at = put_varint(out, at, count)
     for value in levels[:level_count]:
-        at = put_float(out, at, value)
+        at = put_rating(out, at, value)
 
     last_place, last_number = -1, -1
     for position in range(len(items)):
@@ -83,21 +83,26 @@ def put_profile(
             level = _level_of(values[position], levels, level_count)
             at = put_varint(out, at, step * level_count + level)
         else:
-            at = put_float(out, put_varint(out, at, step), values[position])
+            at = put_rating(out, put_varint(out, at, step), values[position])
     return at
 
 
 @kernel
 def take_profiles(
-    data: Bytes, enclosures: Records, offsets: NDArray[np.int64], items: Ids, values: Floats
+    data: Bytes,
+    enclosures: Records,
+    offsets: NDArray[np.int64],
+    items: Ids,
+    values: Floats,
+    levels: Floats,
 ) -> bool:
     """Whether all are sound. An item comes out as its number, or as -1 less its place in a list.
 
-    There must be room for a rating for each byte.
+    There must be room for a rating for each byte. `levels` is scratch space.
     """
     for row, enclosure in enumerate(enclosures):
         start, written = offsets[row], data[enclosure.start : enclosure.stop]
-        length = _take_profile(written, enclosure, items[start:], values[start:])
+        length = _take_profile(written, enclosure, items[start:], values[start:], levels)
         if length == NONE:
             return False
         offsets[row + 1] = start + length
@@ -105,20 +110,24 @@ def take_profiles(
 
 
 @subroutine
-def _take_profile(data: Bytes, enclosure: Record, items: Ids, values: Floats) -> int:
+def _take_profile(
+    data: Bytes, enclosure: Record, items: Ids, values: Floats, levels: Floats
+) -> int:
     listed, at = take_varint(data, 0)
     numbered, at = take_varint(data, at)
-    level_count, levels_at = take_varint(data, at)
+    level_count, at = take_varint(data, at)
     if max(listed, numbered, listed + numbered) > len(data) or level_count > MOST_LEVELS:
         return NONE
-    at, place, number = levels_at + 4 * level_count, -1, -1
+    for level in range(level_count):
+        levels[level], at = take_rating(data, at)
+    place = number = -1
     for position in range(listed + numbered):
         step, at = take_varint(data, at)
         if level_count:
             step, level = divmod(step, level_count)
-            values[position], _ = take_float(data, levels_at + 4 * level)
+            values[position] = levels[level]
         else:
-            values[position], at = take_float(data, at)
+            values[position], at = take_rating(data, at)
         if position < listed:
             place += (step >> 1) ^ -(step & 1)
             if not 0 <= place < enclosure.item_count:
