@@ -19,6 +19,7 @@ from gossipknn.data.matrix import ratings_from_matrix
 from gossipknn.errors import InputError
 from gossipknn.simulation.experiment import first_lasting
 from gossipknn.simulation.run import Run, simulate
+from simulator.benchmarks.shapes import isolated_groups, very_sparse, with_a_film_for_all
 
 CASES = Path(__file__).parent / "cases"
 SETTINGS = Settings(k=10)
@@ -103,6 +104,24 @@ def test_meeting_points_bring_co_raters_together_on_sparse_data():
         for asks in (SETTINGS.co_rater_asks, 0)
     )
     assert without < 0.95 <= with_them
+
+
+def test_a_film_that_everyone_rated_does_not_hide_the_need_for_meeting_points():
+    table = with_a_film_for_all(isolated_groups(groups=400, size=8), stars=5)
+    with_them, without = (
+        simulate(table, k=5, co_rater_asks=asks, rounds=15).rounds[-1].recall
+        for asks in (SETTINGS.co_rater_asks, 0)
+    )
+    assert without < 0.95 < 0.99 <= with_them
+
+
+def test_the_only_other_rater_of_a_rare_item_is_found():
+    assert simulate(very_sparse(3_000, 30_000), SETTINGS, rounds=20).rounds[-1].recall >= 0.99
+
+
+def test_stars_too_large_for_32_bits_are_still_added_exactly():
+    profiles = Ratings.from_profiles({"ann": {"a": 8193, "b": 1}, "bob": {"a": 8193, "b": 2}})
+    assert simulate(profiles, k=1, metric="euclidean").graph.neighbors("ann") == [("bob", 0.5)]
 
 
 def test_settled_peers_send_little(ratings):

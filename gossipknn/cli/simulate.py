@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 CHURN_ROUNDS = 100  # Under churn a network never settles, so something else must end the run.
 FAIL_AT = 30  # Most networks have settled by then.
 MAX_SEEDS = 1_000
+SAMPLING_HOSTS = 50  # With more, their samples would be most of the run, and change no list.
 COLUMNS_AT_ONCE = 3  # Of results, to fit a terminal.
 
 Ks = Annotated[
@@ -99,6 +100,9 @@ def simulate_command(
 
     if fail_at and not fail:
         raise InputError("--fail-at needs --fail, the share of the peers that crashes")
+    if max(hosts or [1]) > SAMPLING_HOSTS and "sample_ratings" not in " ".join(changes or []):
+        changes = [*(changes or []), "sample_ratings=0"]
+        notice("so many hosts draw no samples to recommend from, unless you --set sample_ratings")
     files = scenario_files or []
     faults = product([*map(read_scenario, files)] or [Scenario()], churn or [0], fail or [0])
     plans = plans_for(

@@ -16,7 +16,7 @@ from gossipknn.compute.arrays import padded
 from gossipknn.compute.compiling import kernel, subroutine
 from gossipknn.compute.intrinsics import SPAN, prefetch
 from gossipknn.compute.plain_code import Bundle
-from gossipknn.core.measures.scoring import Floats, Scorer
+from gossipknn.core.measures.scoring import Floats, Scorer, are_coarse
 from gossipknn.core.ratings import Ratings
 from gossipknn.graph.best import Keys, bar_of
 
@@ -52,7 +52,8 @@ def begin_search(
 ) -> tuple[csr_array, Search]:
     """The weights as a matrix of users by items, and a search with its first hurdles."""
     weights, sizes = scorer.weigh(ratings)
-    real = np.float32 if scorer.multiplies and _fit_32_bits(weights, ratings) else np.float64
+    is_coarse = scorer.multiplies and are_coarse(ratings.offsets, weights).all()
+    real = np.float32 if is_coarse else np.float64
     lines = sizes.astype(real), np.zeros(len(rows), real), np.zeros(len(rows), real)
     far_size = float(sizes.max()) or 1.0
     search = Search(rows, lists, sizes, far_size, *(padded(each, SPAN, np.nan) for each in lines))
@@ -113,12 +114,3 @@ def set_hurdle(measure: Bundle, search: Search, query: int) -> None:
 def _set_hurdles(measure: Bundle, search: Search) -> None:
     for query in range(len(search.rows)):
         set_hurdle(measure, search, query)
-
-
-def _fit_32_bits(weights: Floats, ratings: Ratings) -> bool:
-    """Sums of products of whole and half stars are as exact in 32 bits, and twice as fast."""
-    most_halves = 2 * float(max(weights.max(initial=0), -weights.min(initial=0)))
-    if not most_halves**2 * ratings.lengths.max() <= 2**24:
-        return False
-    halves = 2 * weights
-    return bool((np.rint(halves) == halves).all())

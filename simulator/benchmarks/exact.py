@@ -32,6 +32,7 @@ from gossipknn import NeighborClassifier, knn_graph
 from gossipknn.compute.cores import THREADS
 from gossipknn.data.load import load
 from simulator.benchmarks.running import print_row
+from simulator.benchmarks.shapes import dense_ratings, very_sparse
 
 OURS, OTHERS = "gossipknn", ("implicit", "similaripy", "sparse-dot-topn", "scikit-learn")
 K = 30
@@ -66,28 +67,6 @@ def races_for(sources: list[str]) -> dict[str, Race]:
         races["points, {:,} x {}".format(*shape)] = partial(_points_race, shape)
     races["classifying, 100,000 x 3"] = _classifying_race
     return races
-
-
-def very_sparse(users: int = 100_000, items: int = 340_000) -> Any:
-    """Over half of the users have one rating, a few have thousands, and there are a million."""
-    random = np.random.default_rng(0)
-    lengths = np.arange(1, items // 100)
-    shares = lengths**-1.8
-    rows = np.repeat(np.arange(users), random.choice(lengths, users, p=shares / shares.sum()))
-    fame = (np.arange(items) + 10.0) ** -0.7
-    columns = random.choice(random.permutation(items), len(rows), p=fame / fame.sum())
-    matrix = sparse.csr_matrix((np.ones(len(rows), np.float32), (rows, columns)), (users, items))
-    matrix.data[:] = random.integers(1, 11, matrix.nnz)
-    return matrix
-
-
-def dense_ratings(users: int = 25_000, items: int = 100) -> Any:
-    """From -10 to 10 in hundredths. Each user rates from 36% of the items to all of them."""
-    random = np.random.default_rng(0)
-    tastes = random.normal(size=(users, 8)) @ random.normal(size=(8, items))
-    values = (tastes + random.normal(0, 4, tastes.shape)).clip(-10, 10).round(2)
-    is_rated = random.random(tastes.shape) < random.uniform(0.36, 1.1, (users, 1))
-    return sparse.csr_matrix(values * is_rated, dtype=np.float32)
 
 
 @cache

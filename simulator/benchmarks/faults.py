@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from gossipknn.core.host.host import SETTLED_SHARE
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import METRICS, Settings
 from gossipknn.data.load import load
@@ -22,6 +23,7 @@ from gossipknn.simulation.experiment import first_lasting
 from gossipknn.simulation.measuring import Round
 from gossipknn.simulation.run import Run, simulate
 from gossipknn.simulation.scenario import Event, Fault, Scenario
+from simulator.benchmarks import shapes
 from simulator.benchmarks.running import in_a_new_process, print_row
 
 SETTINGS = Settings(k=30)
@@ -40,10 +42,18 @@ def convergence(ratings: Ratings) -> Figures:
     yield "profiles sent until then", good.profiles if good else NEVER
     yield "ratings sent until then", good.ratings if good else NEVER
     yield "rounds to 0.99", _rounds_to(rounds, 0.99)
+    settled = next(each for each in rounds if each.settled >= SETTLED_SHARE or each is rounds[-1])
+    yield f"recall when settled, in round {settled.round}", settled.recall or 0
+    yield "ratings sent until then", settled.ratings
+    yield "similarities computed until then", settled.similarities
 
 
 def sparse(ratings: Ratings) -> Figures:
-    yield "rounds to 0.95", _rounds_to(simulate(ratings, SETTINGS, rounds=20).rounds, 0.95)
+    run = Run(ratings, SETTINGS)
+    while (run.step().recall or 0) < 0.99 and len(run.rounds) < 60:
+        pass
+    for recall in 0.95, 0.99:
+        yield f"rounds to {recall}", _rounds_to(run.rounds, recall)
 
 
 def measures(ratings: Ratings) -> Figures:
@@ -56,11 +66,6 @@ def failure(ratings: Ratings) -> Figures:
     for share in (0.5, 0.8, 0.95):
         run = simulate(ratings, SETTINGS, hosts=HOSTS)
         yield from _recovery(run, share, f"{share:.0%} of {HOSTS} hosts crash")
-
-
-def isolation(ratings: Ratings) -> Figures:
-    run = simulate(ratings, UNSAMPLED, hosts=len(ratings.users))
-    yield from _recovery(run, 0.95, "a host each, no samples, and 95% crash")
 
 
 def outage(ratings: Ratings) -> Figures:
@@ -107,12 +112,13 @@ def conduct(ratings: Ratings) -> Figures:
     yield "profiles sent in 40 rounds if all behave", calm.rounds[-1].profiles
 
 
-def traffic(ratings: Ratings) -> Figures:
+def alone(ratings: Ratings) -> Figures:
     run = simulate(ratings, UNSAMPLED, hosts=len(ratings.users))
     good, settled = first_lasting(run.rounds, 0.95), run.rounds[-1]
-    later = [run.step() for _ in range(16)]
+    later = [run.step() for _ in range(8)]
     yield "a host each, no samples: bytes to 0.95", good.bytes if good else NEVER
     yield "bytes a round when settled", (later[-1].bytes - settled.bytes) / len(later)
+    yield from _recovery(run, 0.95, "then 95% crash")
 
 
 def memory(ratings: Ratings, rounds: int = 2_000) -> Figures:
@@ -170,19 +176,27 @@ def _lowest(rounds: Sequence[Round]) -> float:
     return min(each.recall or 0 for each in rounds)
 
 
+GENERATED: dict[str, Callable[[], object]] = {
+    "100,000 users, most with one rating": shapes.very_sparse,
+    "16,000 with 6 ratings, and a film that all rated": lambda: shapes.with_a_film_for_all(
+        shapes.short_profiles(), stars=1
+    ),
+    "400 isolated groups, and a film that all rated": lambda: shapes.with_a_film_for_all(
+        shapes.isolated_groups(), stars=5
+    ),
+}
 CHECKS: dict[Callable[[Ratings], Figures], list[str]] = {
     convergence: ["ml-1m"],
-    sparse: ["movietweetings-100k", "amazon-book"],
+    sparse: ["movietweetings-100k", "amazon-book", *GENERATED],
     measures: ["ml-100k"],
     failure: ["ml-1m"],
-    isolation: ["ml-100k"],
     outage: ["ml-1m"],
     churn: ["ml-1m"],
     newcomers: ["ml-1m"],
     loss: ["ml-1m"],
     partition: ["ml-1m"],
     conduct: ["ml-1m"],
-    traffic: ["ml-100k"],
+    alone: ["ml-100k"],
     memory: ["ml-1m"],
 }
 
@@ -199,11 +213,11 @@ def main() -> None:
 
     print("| Check | Data | Per peer, with k = 30 | Measured |\n|---|---|---|--:|")
     for check in map(by_name.__getitem__, arguments.checks or by_name):
-        usual = [arguments.datasets / name for name in CHECKS[check]]
-        for source in [arguments.ratings] if arguments.ratings else usual:
-            for what, value in check(load(source, titles=False).ratings):
-                shown = f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-                print_row(check.__name__, Path(source).name, what, shown.replace("inf", "never"))
+        for name in [arguments.ratings] if arguments.ratings else CHECKS[check]:
+            source = GENERATED[name]() if name in GENERATED else arguments.datasets / name
+            for what, value in check(load(arguments.ratings or source, titles=False).ratings):
+                shown = f"{value:,.0f}" if value >= 100 else f"{value:.4g}"
+                print_row(check.__name__, Path(name).name, what, shown.replace("inf", "never"))
 
 
 if __name__ == "__main__":

@@ -51,7 +51,7 @@ def add_closest(
 ) -> None:
     """Fill the room that `enclose_closest` set aside. Searches come in order of their rows."""
     rows = int(searches["row"][-1] - searches["row"][0]) + 1
-    changes = np.count_nonzero(np.diff(searches["among"]))
+    changes = int(np.count_nonzero(np.diff(searches["among"])))
     most = min(len(searches), rows + changes + len(searches) // LANES)
     others, peers, wanted = np.empty((3, most * held.shape[1]), np.int32)
     subjects, offsets = np.full((most, LANES), NONE, np.int32), np.zeros(most + 1, np.int64)

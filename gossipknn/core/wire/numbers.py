@@ -63,7 +63,7 @@ def take_float(data: Bytes, at: int) -> tuple[np.float32, int]:
 @subroutine
 def put_rating(out: Bytes, at: int, value: np.float32) -> int:
     """One byte for a whole or half number from 0 to 127, or else five."""
-    halves = min(max(2 * value, 0), _NOT_IN_HALVES)
+    halves = min(max(2 * float(value), 0.0), _NOT_IN_HALVES)
     code = int(halves) if int(halves) == 2 * value else _NOT_IN_HALVES
     at = put(out, at, code, 1)
     return put_float(out, at, value) if code == _NOT_IN_HALVES else at
