@@ -118,6 +118,21 @@ def _repeated(builder: Any, number: Any, width: int) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, width)(None))
 
 
+def _lanes_with(_: Any, row: Any, bit: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        row, bit = _opened(context, builder, signature, arguments)
+        mask = builder.trunc(builder.shl(bit.type(1), bit), cgutils.int8_t)
+        found = builder.and_(_vector_at(builder, row.data, LANES), _repeated(builder, mask, LANES))
+        flags = builder.icmp_unsigned("!=", found, found.type(None))
+        return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), bit.type)
+
+    return types.int64(row, types.int64), generate
+
+
+def _count_ones(_: Any, bits: Any) -> Any:
+    return bits(bits), lambda _, builder, __, given: builder.ctpop(given[0])
+
+
 def _trailing_zeros(_: Any, bits: Any) -> Any:
     return bits(bits), lambda _, builder, __, given: builder.cttz(given[0], cgutils.true_bit)
 
@@ -134,4 +149,7 @@ add_rows = intrinsic(_add_rows)
 # above_line(values, slope, x, base, start): a bit for each of SPAN places from `start` on, set if
 # its value > slope * x + base. Each of the three is a number, or an array of the values' type.
 above_line = intrinsic(_above_line)
+# lanes_with(row, bit): a bit for each of the row's LANES bytes, set if that byte has this bit.
+lanes_with = intrinsic(_lanes_with)
+count_ones = intrinsic(_count_ones)
 trailing_zeros = intrinsic(_trailing_zeros)

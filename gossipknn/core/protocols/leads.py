@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 from gossipknn.compute.arrays import NONE, Ids, Record, Records
 from gossipknn.compute.compiling import kernel, subroutine
 from gossipknn.compute.dice import scrambled
-from gossipknn.compute.intrinsics import LANES, trailing_zeros
+from gossipknn.compute.intrinsics import LANES, count_ones, lanes_with, trailing_zeros
 from gossipknn.core.measures.scoring import Batches, Floats, Scorer, Shelf
 from gossipknn.core.protocols.holding import rank_lead
-from gossipknn.core.wire.messages import Outbox
+from gossipknn.core.wire.messages import SKETCH_BYTES, Outbox
+from gossipknn.core.wire.numbers import Bytes
 
 MAX_SKETCHED = 100  # With more, 256 bits would hide too many who are not in it.
 SKETCHED_LEADS = 16
@@ -30,14 +31,14 @@ class _Plan(NamedTuple):
     bars: Floats  # (batches, LANES)
     peers: Ids  # The owner of each of `batches.others`,
     wanted: Ids  # and a bit for each lane that wants it.
+    sketches: Bytes  # (SKETCH_BYTES, LANES) scratch space
 
     def part(self, start: int, stop: int) -> "_Plan":
         subjects, offsets, others = self.batches
         some, span = slice(start, stop), slice(offsets[start], offsets[stop])
         batches = Batches(subjects[some], offsets[start : stop + 1] - span.start, others[span])
-        return _Plan(
-            batches, self.firsts[some], self.bars[some], self.peers[span], self.wanted[span]
-        )
+        columns = self.firsts[some], self.bars[some], self.peers[span], self.wanted[span]
+        return _Plan(batches, *columns, self.sketches)
 
 
 def add_closest(
@@ -56,7 +57,8 @@ def add_closest(
     others, peers, wanted = np.empty((3, most * held.shape[1]), np.int32)
     subjects, offsets = np.full((most, LANES), NONE, np.int32), np.zeros(most + 1, np.int64)
     bars = np.full((most, LANES), np.inf, np.float32)
-    plan = _Plan(Batches(subjects, offsets, others), np.empty(most, np.int32), bars, peers, wanted)
+    firsts, sketches = np.empty(most, np.int32), np.empty((SKETCH_BYTES, LANES), np.uint8)
+    plan = _Plan(Batches(subjects, offsets, others), firsts, bars, peers, wanted, sketches)
     count, step = (
         _fill_plan(me, held, round, shelf.profiles, searches, plan),
         _SCORED_AT_ONCE // held.shape[1] + 1,
@@ -83,12 +85,6 @@ def bits_of(key: int, tag: int) -> tuple[np.int64, np.int64]:
 
 
 @subroutine
-def _is_in_sketch(sketch: NDArray[np.uint8], bits: tuple[np.int64, np.int64]) -> bool:
-    first, second = bits
-    return bool(sketch[first >> 3] >> (first & 7) & sketch[second >> 3] >> (second & 7) & 1)
-
-
-@subroutine
 def _seems_alive(me: Record, entry: Record, round: int) -> bool:
     """Whether a held peer is worth another's ask. One miss is only this round's open ping."""
     is_stale = round < me.wary_until and round - entry.heard > VISITOR_PATIENCE
@@ -103,37 +99,46 @@ def _fill_plan(
     subjects, offsets, others = plan.batches
     batch = first = 0
     while first < len(searches):
-        row, lanes, end = searches[first].row, 0, offsets[batch]
-        me, among = all_me[row], searches[first].among
+        row, among, lanes = searches[first].row, searches[first].among, 0
         for search in searches[first : first + LANES]:
             if search.row != row or search.among != among:
                 break
             subjects[batch, lanes], plan.bars[batch, lanes] = search.subject, search.bar
             lanes += 1
-        for entry in held[row][: min(me.held_count, among)]:
-            if _seems_alive(me, entry, round):
-                key = profiles[entry.profile].owner_key
-                wanted, count = _lanes_without(entry.peer, key, searches[first : first + lanes])
-                others[end], plan.peers[end], plan.wanted[end] = entry.profile, entry.peer, wanted
-                end += count > 0
-                me.similarities += count
+        me, start = all_me[row], offsets[batch]
+        entries = held[row][: min(me.held_count, among)]
+        wanted, end = plan.wanted[start : start + len(entries)], start
+        _find_wanted(entries, profiles, searches[first : first + lanes], plan.sketches, wanted)
+        for at, entry in enumerate(entries):
+            bits = wanted[at] * _seems_alive(me, entry, round)
+            others[end], plan.peers[end], plan.wanted[end] = entry.profile, entry.peer, bits
+            end += bits != 0
+            me.similarities += count_ones(bits)
         plan.firsts[batch], offsets[batch + 1] = first, end
         batch, first = batch + 1, first + lanes
     return batch
 
 
 @subroutine
-def _lanes_without(peer: int, key: int, searches: Records) -> tuple[int, int]:
-    """A bit for each search whose asker may not know this peer, and how many those are."""
-    lanes = count = 0
-    tag = searches[0].tag
-    bits = bits_of(key, tag)
+def _find_wanted(
+    entries: Records, profiles: Records, searches: Records, sketches: Bytes, wanted: Ids
+) -> None:
+    """For each entry, a bit for each search whose sketch lacks it. `sketches` is scratch space."""
     for lane, search in enumerate(searches):
-        if search.tag != tag:
-            tag, bits = search.tag, bits_of(key, search.tag)
-        is_wanted = (peer != search.asker) & (not _is_in_sketch(search.sketch, bits))
-        lanes, count = lanes | is_wanted << lane, count + is_wanted
-    return lanes, count
+        for at in range(SKETCH_BYTES):
+            sketches[at, lane] = search.sketch[at]
+    for at in range(len(entries)):
+        wanted[at] = (1 << len(searches)) - 1
+    untested = (1 << len(searches)) - 1
+    while untested:  # Once for each round that the askers are in, which is nearly always one.
+        tag, alike = searches[trailing_zeros(untested)].tag, 0
+        for lane, search in enumerate(searches):
+            alike |= (search.tag == tag) << lane
+        untested &= ~alike
+        for at, entry in enumerate(entries):
+            one, other = bits_of(profiles[entry.profile].owner_key, tag)
+            known = lanes_with(sketches[one >> 3], one & 7)
+            wanted[at] &= ~(alike & known & lanes_with(sketches[other >> 3], other & 7))
 
 
 @kernel
@@ -151,6 +156,8 @@ def _rank(plan: _Plan, similarities: Floats, searches: Records, outbox: Outbox) 
                 clearing &= clearing - 1
                 search = searches[first + lane]
                 message = outbox.messages[search.message]
+                if plan.peers[at] == message.recipient:
+                    continue
                 leads = outbox.leads[message.leads_at + search.first :][: search.most]
                 found = message.lead_count - search.first
                 rank_lead(leads, found, plan.peers[at], scored[lane])

@@ -134,9 +134,8 @@ def enclose_closest(own: Own, most: int, bar: float, among: int) -> None:
     if draft.subject != NONE and most > 0:
         search = own.desk.searches[draft.searches]
         search.message, search.row = outbox.used.messages - 1, own.world.addresses[own.me.id].row
-        search.asker, search.tag = _latest(own).recipient, _latest(own).tag
         search.subject, search.most, search.bar = draft.subject, most, bar
-        search.among = min(max(among, 0), len(own.held))
+        search.tag, search.among = _latest(own).tag, min(max(among, 0), len(own.held))
         for at in range(SKETCH_BYTES):
             search.sketch[at] = draft.sketch[at]
         draft.subject = NONE

@@ -63,9 +63,8 @@ MARK = record_of(stamp=np.int32, asks=np.int16, is_known=np.bool_)
 SEARCH = record_of(
     message=np.int32,
     row=np.int32,
-    asker=np.int32,
-    subject=np.int32,  # The asker's profile.
-    tag=np.int32,  # The salt of its sketch.
+    subject=np.int32,
+    tag=np.int32,  # The salt of the sketch.
     among=np.int32,  # So many of the held, from the best on.
     first=np.int32,  # Leads that were in the message before.
     most=np.int32,
