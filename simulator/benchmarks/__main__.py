@@ -31,6 +31,7 @@ def arguments_by_benchmark(datasets: Path) -> dict[str, list[object]]:
         "sizing": [],
         "gateway": [datasets / "ml-1m"],
         "appending": [datasets / "ml-1m"],
+        "recommending": [datasets],
         "estimate": [datasets / "ml-1m", datasets / "movietweetings-100k"],
         "club": [datasets / "ml-latest-small"],
         "joining": [datasets / "ml-latest-small"],

@@ -81,14 +81,20 @@ def hundred_processes(datasets: Path) -> None:
         print_row("PSS of a host; with a share of the launcher and the broker", shares)
 
 
-def many_peers(datasets: Path) -> None:
-    with Processes() as processes:
-        started = time.perf_counter()
-        launcher, _ = start_launch(processes, "Mosquitto", datasets / "amazon-book")
-        await_recall(launcher, 0.95)
-        print_row("amazon-book, Mosquitto: to 0.95", f"{time.perf_counter() - started:.1f} s")
-        hosts = sorted(each.memory_info().rss for each in launcher.children(recursive=True))
-        print_row("memory of its largest host", f"{hosts[-1] / 1e6:.0f} MB")
+def beside_simulate(datasets: Path) -> None:
+    for data in datasets / "ml-1m", datasets / "amazon-book":
+        with Processes() as processes:
+            started, arguments = time.perf_counter(), ("simulate", data, "--k", 30)
+            await_recall(processes.gossipknn(*arguments, stderr=subprocess.PIPE), 0.95)
+            simulated = time.perf_counter() - started
+        with Processes() as processes:
+            started = time.perf_counter()
+            await_recall(launcher := start_launch(processes, "embedded", data)[0], 0.95)
+            launched = time.perf_counter() - started
+            largest = max(each.memory_info().rss for each in launcher.children(recursive=True))
+        times = f"{launched:.1f} s; {simulated:.1f} s; {launched / simulated:.2f}"
+        print_row(f"{data.name} to 0.95: `launch`; `simulate`; their ratio", times)
+        print_row("memory of the largest host", f"{largest / 1e6:.0f} MB")
 
 
 def queries(datasets: Path) -> None:
@@ -116,7 +122,9 @@ def queries(datasets: Path) -> None:
 
 
 def main() -> None:
-    checks = {f.__name__: f for f in (demo, two_processes, hundred_processes, many_peers, queries)}
+    checks = {
+        f.__name__: f for f in (demo, two_processes, hundred_processes, beside_simulate, queries)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("datasets", type=Path)
     parser.add_argument("--only", nargs="+", choices=checks, default=checks)

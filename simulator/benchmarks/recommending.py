@@ -32,7 +32,7 @@ METHODS = ("gossip", "central", "ease", "als", "userknn", "popular")
 SMALL = "ml-latest-small"
 WELL_KNOWN, TRIPLES = 20, 8  # For each genre: its most rated films, and newcomers who like three.
 CLUB_SIZE = 8
-MANY_HOSTS, ROUNDS = 20, 35
+MANY_HOSTS, TESTED = 20, 300  # Each tested user's host must fit itself to its sample.
 Profiles = dict[str, dict[str, float]]
 
 
@@ -127,14 +127,17 @@ def meddling(datasets: Path) -> None:
 
 
 def hosts(datasets: Path) -> None:
-    header("Hosts", "nDCG@10", "People in the smallest sample", "Sample traffic a host")
-    exam = Exam(split_at_random(load(datasets / "ml-100k").ratings, USUAL_SHARE, 0), 2000, 0)
-    for count in 1, MANY_HOSTS:
-        run = simulate(exam.train, hosts=count, rounds=ROUNDS, measure=False)
-        smallest = min(len(sample.users) if (sample := host.sample()) else 0 for host in run.hosts)
+    header("Hosts", "nDCG@10", "Settled in", "Samples full in", "People in one", "Traffic a host")
+    exam = Exam(split_at_random(load(datasets / "ml-100k").ratings, USUAL_SHARE, 0), TESTED, 0)
+    for count in 1, MANY_HOSTS, len(exam.train.users):
+        run = simulate(exam.train, hosts=count, measure=False)
+        settled = len(run.rounds)
+        run.fill_samples()
+        sizes = [len(sample.users) if (sample := host.sample()) else 0 for host in run.hosts]
         sent = run.population.totals()["sample_bytes"] / count
         ndcg = exam.ndcg_of(peers_of(run, exam.train))
-        print_row(count, f"{ndcg:.3f}", smallest, f"{sent / 1e3:,.0f} kB")
+        rounds = (f"round {number}" for number in (settled, len(run.rounds)))
+        print_row(count, f"{ndcg:.3f}", *rounds, f"{np.mean(sizes):.0f}", f"{sent / 1e3:,.0f} kB")
 
 
 def speed(datasets: Path) -> None:
