@@ -60,6 +60,7 @@ class Watch:
         self._ratings = None
         self._mourned = Counter()  # By (holder, departed), rounds in the list.
         self._held = {}  # By address, the round of the last close look and whom it held then.
+        self._similarities = {}  # By two addresses, each with which of its profiles.
         self._holdings = self._all_holdings()
         self._note_the_living()
 
@@ -134,7 +135,10 @@ class Watch:
         for row, address in enumerate(profiles.users[1:], 1):
             profile = profiles.profile(row)
             assert profile in self._lives[address], f"{address} never had this profile"
-            error = neighborhood.similarities[row] - plain_similarity(own, profile, metric)
+            pair = me, len(self._lives[me]), address, self._lives[address].index(profile)
+            if pair not in self._similarities:
+                self._similarities[pair] = plain_similarity(own, profile, metric)
+            error = neighborhood.similarities[row] - self._similarities[pair]
             assert abs(error) < 1e-5, f"{me} is wrong about {address}"
             long_dead = self._last_alive[address] + MOST_ROUNDS_LATE < looked
             assert address in held_then or not long_dead, f"{me} took up {address} after its death"

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
+from scipy.spatial.distance import pdist, squareform
 
 from gossipknn import Measure
 from gossipknn.compute import cores
@@ -63,10 +64,10 @@ def brute_force(values, rated, metric):
     """The similarity of every pair, straight from the definitions."""
     values = values.astype(np.float64)
     if metric in ("euclidean", "manhattan"):
-        order = 2 if metric == "euclidean" else 1
-        return 1 / (1 + np.array([np.linalg.norm(values - row, order, axis=1) for row in values]))
+        return 1 / (1 + squareform(pdist(values, metric.replace("manhattan", "cityblock"))))
     if metric == "jaccard":
-        return np.array([(rated & row).sum(1) / (rated | row).sum(1).clip(1) for row in rated])
+        shared, sizes = rated.astype(float) @ rated.T, rated.sum(1)
+        return shared / (sizes + sizes[:, None] - shared).clip(1)
     if metric == "pearson":
         return np.array([pearson_to_all(values, rated, row) for row in range(len(values))])
     if metric == "centered":

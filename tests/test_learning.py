@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 import pytest
 from imblearn.pipeline import make_pipeline as make_sampling_pipeline
-from invariants import shrunk_pearson
 from scipy import sparse
 from sklearn.cluster import SpectralClustering
 from sklearn.datasets import load_digits, make_blobs, make_classification, make_swiss_roll
@@ -18,6 +17,7 @@ from sklearn.model_selection import LeaveOneOut, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsTransformer, NearestNeighbors
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from test_exact_search import brute_force
 
 import gossipknn
 from gossipknn import Condenser, InputError, NeighborClassifier, NeighborTransformer, condense
@@ -96,14 +96,9 @@ def centered(rows):
     return np.where(rows != 0, rows - means, 0)
 
 
-def pearson_distance(row, other):
-    shared = (row != 0) & (other != 0)
-    return 1 - shrunk_pearson(row[shared].tolist(), other[shared].tolist())
-
-
 def distances(rows, metric):
     if metric == "pearson":
-        return pairwise_distances(rows, metric=pearson_distance)
+        return 1 - brute_force(rows, rows != 0, metric)
     if metric == "centered":
         return pairwise_distances(centered(rows), metric="cosine")
     return pairwise_distances(rows != 0 if metric == "jaccard" else rows, metric=metric)

@@ -11,6 +11,7 @@ from conftest import eventually, running_node
 
 from gossipknn.broker.server import free_port
 from gossipknn.core import limits
+from gossipknn.core.addresses import JOIN_CHANNEL
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.wire.envelopes import VERSION
 from gossipknn.data.catalog import Film
@@ -77,10 +78,13 @@ async def test_one_name_on_two_hosts_is_two_peers(pair, mosquitto):
         assert (await ask.neighbors("a/ann"))[0].host == "c"
 
 
-async def test_a_node_that_cannot_join_says_why_and_harms_no_one(pair, mosquitto):
+async def test_a_node_that_cannot_join_says_why_and_harms_no_one(pair, mosquitto, monkeypatch):
     with pytest.raises(InputError, match="running already"):
         async with running_node("a", mosquitto.url, BOB) as twin:
             await rounds_pass(twin, 3)
+    # On a busy machine the keeper might answer too late to be waited for.
+    monkeypatch.setattr("gossipknn.node.joining.RIVAL_WAIT_S", 3)
+    await eventually(lambda: any(JOIN_CHANNEL in node.host.channels for node in pair))
     with pytest.raises(InputError, match="metric is 'cosine', but this node's is 'jaccard'"):
         async with running_node("c", mosquitto.url, BOB, metric="jaccard"):
             pass
