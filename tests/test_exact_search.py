@@ -164,6 +164,8 @@ def test_every_way_gives_a_random_matrix_the_same_graph(monkeypatch, seed):
     assert_best(graph.indices, graph.similarities, everyone)
     for way in each_way(monkeypatch, SPARSE_WAYS):
         assert_same(matrix_graph(sparse.csr_array(values), k, metric), graph, way)
+    backward = matrix_graph(sparse.csr_array(values[::-1]), k, metric)
+    np.testing.assert_array_equal(backward.similarities[::-1], graph.similarities)
 
 
 @pytest.mark.parametrize("seed", range(45))
@@ -179,6 +181,8 @@ def test_every_way_gives_random_points_the_same_graph(monkeypatch, seed):
     assert_best(graph.indices, graph.similarities, everyone)
     for way in each_way(monkeypatch, DENSE_WAYS):
         assert_same(matrix_graph(points, k, metric), graph, way)
+    backward = matrix_graph(points[::-1], k, metric)
+    np.testing.assert_array_equal(backward.similarities[::-1], graph.similarities)
 
 
 @pytest.mark.parametrize(
