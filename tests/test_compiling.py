@@ -5,12 +5,19 @@ import subprocess
 import sys
 
 ONE_KERNEL = """
+import time, numba
 from gossipknn.compute.compiling import kernel
 
 @kernel
 def doubled(number):
     return 2 * number
 
+class Delay(numba.core.event.RecordingListener):
+    def on_start(self, event):
+        time.sleep(1)  # Time for the other process to find the cache empty too.
+
+numba.njit(lambda: 0)()
+numba.core.event.register("numba:compile", Delay())
 input("ready\\n")
 print(doubled(21), len(doubled.stats.cache_misses))
 """

@@ -2,10 +2,13 @@
 
 from functools import cache
 
+import numpy as np
+
 from gossipknn.core.host.host import Host
 from gossipknn.core.measures.measure import Measure
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Settings
+from gossipknn.core.wire.messages import VISIT, bare_mail
 
 
 def load_kernels(settings: Settings | None = None) -> None:
@@ -21,10 +24,13 @@ def load_kernels(settings: Settings | None = None) -> None:
 def load_kernels_for_mail() -> None:
     """Those that need no round, which one process can compile while another does the rest."""
     sender, recipient = (Host(name, Settings()) for name in ("a", "b"))
-    sender.keep_all_shards()
-    recipient.receive(sender.drain())
     for stars in 1, 2:
         sender.put(Ratings.from_profiles({"peer": {"film": stars}}))
+    me = sender.swarm.me
+    visit = bare_mail(VISIT, me["id"], np.zeros(1, np.int32))
+    visit.messages[["profile", "version"]] = me[["profile", "version"]]
+    recipient.keep_all_shards()
+    recipient.receive(sender.post.seal(visit))
 
 
 @cache
