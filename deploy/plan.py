@@ -8,7 +8,7 @@ import numpy as np
 
 from deploy.inventory import Inventory
 from deploy.release import Platform, digest_of, libraries, wheel
-from deploy.services import DIALECT, PREFIX, TEMPLATES, Service
+from deploy.services import DIALECT, PREFIX, SYSTEMD, TEMPLATES, Service, Supervisor
 from deploy.shards import shard_files
 from gossipknn.broker.folder import NetworkFolder
 from gossipknn.core.addresses import is_topic_level
@@ -29,6 +29,9 @@ STATE = f"{CACHE}/state"  # It outlasts a release, as hosts keep their lists the
 BROKER_FILES, BROKER_STORE = "/etc/gossipknn-broker", "/var/cache/gossipknn-broker"
 BROKER_SERVICE, HOST_SERVICE = f"{PREFIX}broker", f"{PREFIX}host-"
 BROKER_PROGRAMS = {"mosquitto": "mosquitto", "nats": "nats-server"}  # Also Debian's packages.
+# Ubuntu's AppArmor profile keeps Mosquitto in these folders. systemd shows ours there, and so
+# leaves the files of a Mosquitto that the machine has for other purposes alone.
+MOSQUITTO_ALIASES = {BROKER_FILES: "/etc/mosquitto", BROKER_STORE: "/var/lib/mosquitto"}
 AWAIT_HOSTS = Path(__file__).with_name("await_hosts.py").read_bytes()
 
 
@@ -124,14 +127,14 @@ class Plan:
     def dialect(self) -> str:
         return digest_of(self.inventory.network, str(self.settings.fingerprint), str(VERSION))
 
-    def broker_files(self, machine: str) -> dict[str, bytes]:
+    def broker_files(self, machine: str, supervisor: Supervisor = SYSTEMD) -> dict[str, bytes]:
         """By name: those that the broker reads only when it starts."""
         inventory, folder = self.inventory, self.folder
-        route_port = inventory.broker_port + 1
+        route_port, aliases = inventory.broker_port + 1, self._broker_aliases(supervisor)
         config = TEMPLATES.get_template(f"{inventory.broker}.conf.j2").render(
             name=machine,
-            folder=BROKER_FILES,
-            store=BROKER_STORE,
+            folder=aliases.get(BROKER_FILES, BROKER_FILES),
+            store=aliases.get(BROKER_STORE, BROKER_STORE),
             interface="",
             port=inventory.broker_port,
             route_port=route_port,
@@ -146,10 +149,17 @@ class Plan:
         is_nats = self.inventory.broker == "nats"
         return self.folder.nats_authorization if is_nats else self.folder.mosquitto_passwords
 
-    def broker_service(self, machine: str, program: str) -> Service:
-        command = f"{program} -c {BROKER_FILES}/broker.conf"
-        service = Service(BROKER_SERVICE, BROKER_USER, command, {}, BROKER_STORE)
-        return service.reading(*self.broker_files(machine).values())
+    def broker_service(
+        self, machine: str, program: str, supervisor: Supervisor = SYSTEMD
+    ) -> Service:
+        aliases = self._broker_aliases(supervisor)
+        command = f"{program} -c {aliases.get(BROKER_FILES, BROKER_FILES)}/broker.conf"
+        service = Service(BROKER_SERVICE, BROKER_USER, command, {}, BROKER_STORE, aliases)
+        return service.reading(*self.broker_files(machine, supervisor).values())
+
+    def _broker_aliases(self, supervisor: Supervisor) -> dict[str, str]:
+        applies = self.inventory.broker == "mosquitto" and supervisor == SYSTEMD
+        return MOSQUITTO_ALIASES if applies else {}
 
     def _check_whole(self, dataset: Dataset, allow_shrink: bool) -> None:
         try:

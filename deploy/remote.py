@@ -62,15 +62,15 @@ def keep_only(folder: str, kept: list[str]) -> Commands:
 
 class Services:
     def __init__(self, supervisor: Supervisor) -> None:
-        self._supervisor = supervisor
+        self.supervisor = supervisor
 
     def names(self) -> list[str]:
-        paths = output_of(f"ls {self._supervisor.path.format(f'{PREFIX}*')}").split()
+        paths = output_of(f"ls {self.supervisor.path.format(f'{PREFIX}*')}").split()
         return [PurePosixPath(path).stem for path in paths]
 
     def running_with(self, name: str, variable: str = VERSION) -> str:
         """A variable of the running process. Empty if there is none."""
-        environment = f"tr '\\0' '\\n' </proc/$({self._supervisor.pid.format(name)})/environ"
+        environment = f"tr '\\0' '\\n' </proc/$({self.supervisor.pid.format(name)})/environ"
         return output_of(f"{environment} | sed -n 's/^{variable}=//p'")
 
     def is_current(self, service: Service) -> bool:
@@ -81,17 +81,17 @@ class Services:
 
     def start(self, service: Service) -> Commands:
         """Or restart it."""
-        path, definition = self._supervisor.path, self._supervisor.definition(service)
+        path, definition = self.supervisor.path, self.supervisor.definition(service)
         yield from file(path.format(service.name), definition.encode(), "root", 0o644)
-        start = self._supervisor.start.format(service.name)
+        start = self.supervisor.start.format(service.name)
         if service.restart_signal:  # In one command, or the old one would have time to come back.
             start = f"{self.signal(service.name, service.restart_signal)}; {start}"
         yield start
 
     def signal(self, name: str, signal: str) -> str:
         """A command that sends it a signal, if it is running."""
-        pid = self._supervisor.pid.format(name)
+        pid = self.supervisor.pid.format(name)
         return f'{{ pid=$({pid}); ! [ "$pid" -gt 0 ] 2>/dev/null || kill -{signal} $pid; }}'
 
     def remove(self, name: str) -> Commands:
-        yield self._supervisor.remove.format(name)
+        yield self.supervisor.remove.format(name)

@@ -1,5 +1,6 @@
 """Long-lived programs on a machine, under systemd or, where that is not running, supervisord."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ class Service(NamedTuple):
     command: str
     environment: dict[str, str]
     writes_in: str
+    aliases: Mapping[str, str] = {}  # By folder: another path at which it alone sees that folder.
     restart_signal: str = ""  # That stops it for a restart, if SIGTERM would mean more.
 
     def reading(self, *files: bytes) -> "Service":

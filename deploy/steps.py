@@ -121,11 +121,12 @@ def set_up_broker(target: Target) -> Commands:
         yield f"ln -sf /dev/null /etc/systemd/system/{package}.service"
         yield from apt.packages._inner([package], update=True, no_recommends=True)
     yield from _user(BROKER_USER, BROKER_FILES, BROKER_STORE)
-    for name, content in plan.broker_files(target.name).items():
+    for name, content in plan.broker_files(target.name, services.supervisor).items():
         yield from remote.file(f"{BROKER_FILES}/{name}", content, BROKER_USER)
     path, logins = f"{BROKER_FILES}/{plan.broker_logins.name}", plan.broker_logins.read_bytes()
     yield from remote.file(path, logins, BROKER_USER, then=services.signal(BROKER_SERVICE, "HUP"))
-    service = plan.broker_service(target.name, remote.output_of(f"command -v {package}"))
+    program = remote.output_of(f"command -v {package}")
+    service = plan.broker_service(target.name, program, services.supervisor)
     if not services.is_current(service):
         yield from services.start(service)
 

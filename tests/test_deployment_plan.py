@@ -1,5 +1,6 @@
 """What a deployment works out before it touches a machine. `deploy/rehearse` tests the rest."""
 
+import re
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -7,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from deploy.inventory import read_inventory
-from deploy.plan import Plan, Release
+from deploy.plan import BROKER_FILES, BROKER_STORE, Plan, Release
+from deploy.services import SUPERVISORD, SYSTEMD
 from deploy.shards import owners_of
 from gossipknn.broker.folder import NetworkFolder
 from gossipknn.data.load import load
@@ -18,6 +20,8 @@ from gossipknn.transport.sealing import Sealer
 
 ROOT = Path(__file__).parents[1]
 MACHINES = '[machines]\na = "me@192.0.2.1:2222"\nb = "192.0.2.2"\n'
+# Of what Ubuntu's profile lets Mosquitto open: files to read, and the folder of its database.
+APPARMOR_ALLOWS = re.compile(r"/etc/mosquitto/([^/]+|(conf\.d|certs)/.+)|/var/lib/mosquitto/")
 
 
 def inventory_of(folder, options="", machines=MACHINES, ratings="generated:60"):
@@ -93,6 +97,31 @@ def test_a_machine_with_both_the_broker_and_keys_is_pointed_out(tmp_path):
     assert "root on a can read" in plan_of(tmp_path).notices[-1]
     apart = 'machines.a = {ssh = "a", hosts = 0}\nmachines.b = "b"'
     assert "root on" not in plan_of(tmp_path, machines=apart).notices[-1]
+
+
+def mosquitto_paths(plan, supervisor):
+    config = plan.broker_files("a", supervisor)["broker.conf"].decode()
+    command = plan.broker_service("a", "mosquitto", supervisor).command
+    return re.findall(r" (/\S+)", f"{command}\n{config}")
+
+
+def test_systemd_shows_mosquitto_its_files_where_apparmor_allows(tmp_path):
+    (plan := plan_of(tmp_path)).write_folder(renew_operator=False)
+    seen, real = mosquitto_paths(plan, SYSTEMD), mosquitto_paths(plan, SUPERVISORD)
+    assert [path for path in seen if APPARMOR_ALLOWS.fullmatch(path)] == seen != []
+    unit = SYSTEMD.definition(plan.broker_service("a", "mosquitto"))
+    binds = re.findall(r"^Bind(ReadOnly|)Paths=(.+):(.+)$", unit, re.MULTILINE)
+    assert [bind[:2] for bind in binds] == [("ReadOnly", BROKER_FILES), ("", BROKER_STORE)]
+    for _, folder, alias in binds:
+        seen = [path.replace(f"{alias}/", f"{folder}/") for path in seen]
+    assert seen == real
+
+
+def test_the_manual_puts_mosquittos_files_where_apparmor_allows():
+    manual = (ROOT / "docs" / "security.md").read_text("utf-8")
+    paths = re.findall(r"^\w+file (\S+)$", manual, re.MULTILINE)
+    assert len(paths) == 4
+    assert all(map(APPARMOR_ALLOWS.fullmatch, paths))
 
 
 def test_a_given_broker_is_used_only_over_tls(tmp_path):
