@@ -1,17 +1,25 @@
 """`deploy/rehearse`."""
 
 import subprocess
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from deploy.rehearsal import machines
-from deploy.release import PLATFORM_QUERY, Platform, libraries, wheel
+from deploy.release import CHECKOUT, PLATFORM_QUERY
 from gossipknn.cli import options
 from gossipknn.cli.app import main
 from gossipknn.data.sources import locate
+from gossipknn.errors import InputError
 from gossipknn.transport.loop import run, until_interrupted
+
+# Each checkout runs this with its own code, as each has its own libraries.
+GATHER = (
+    "import sys; from deploy.release import Platform, libraries, wheel;"
+    " wheel(); libraries(Platform.parse(sys.argv[1], 'this machine'))"
+)
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
@@ -29,7 +37,7 @@ def rehearse(
             "--upgrade-from",
             metavar="CHECKOUT",
             exists=True,
-            help="First deploy from this one, which must have rehearsed once.",
+            help="First deploy from this one.",
         ),
     ] = None,
 ) -> None:
@@ -38,9 +46,10 @@ def rehearse(
     if not machines.is_isolated():
         # All that needs the internet comes first.
         locate(source)
-        wheel()
         answer = subprocess.check_output(["/usr/bin/python3", "-c", PLATFORM_QUERY], text=True)
-        libraries(Platform.parse(answer, "this machine"))
+        for checkout in filter(None, (earlier, CHECKOUT)):
+            if subprocess.run([sys.executable, "-c", GATHER, answer], cwd=checkout).returncode:
+                raise InputError(f"cannot build a release from {checkout}: see above")
         machines.run_isolated()
 
     from deploy.rehearsal.script import Rehearsal
