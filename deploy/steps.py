@@ -121,7 +121,10 @@ def set_up_broker(target: Target) -> Commands:
         yield f"ln -sf /dev/null /etc/systemd/system/{package}.service"
         yield from apt.packages._inner([package], update=True, no_recommends=True)
     yield from _user(BROKER_USER, BROKER_FILES, BROKER_STORE)
-    for name, content in plan.broker_files(target.name, services.supervisor).items():
+    contents = plan.broker_files(target.name, services.supervisor)
+    kept = [f"{BROKER_FILES}/{name}" for name in (*contents, plan.broker_logins.name)]
+    yield from remote.keep_only(BROKER_FILES, kept)  # Not the logins of another kind of broker.
+    for name, content in contents.items():
         yield from remote.file(f"{BROKER_FILES}/{name}", content, BROKER_USER)
     path, logins = f"{BROKER_FILES}/{plan.broker_logins.name}", plan.broker_logins.read_bytes()
     yield from remote.file(path, logins, BROKER_USER, then=services.signal(BROKER_SERVICE, "HUP"))
