@@ -117,6 +117,13 @@ def _own_state_folder(tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture
+def patient_askers(monkeypatch):
+    """For a host that works hard for its answers, in the asker's process on a busy machine."""
+    for module in "transport.client", "admin.finding":
+        monkeypatch.setattr(f"gossipknn.{module}.ANSWER_WAIT_S", PATIENCE_S)
+
+
+@pytest.fixture
 def broker():
     """The embedded broker, as `gossipknn broker` runs it."""
     port = free_port()

@@ -5,7 +5,7 @@ import json
 from dataclasses import astuple
 
 import pytest
-from conftest import PATIENCE_S, call_command, eventually, running_node
+from conftest import call_command, eventually, running_node
 
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Settings
@@ -112,9 +112,9 @@ def test_the_commands_answer_from_a_file(tmp_path):
         assert call_command("recommend", *wrong, "--ratings", table).returncode == 2
 
 
+@pytest.mark.usefixtures("patient_askers")
 async def test_a_network_answers_them_all(broker, monkeypatch):
     monkeypatch.setattr(queries, "_PEERS_PER_PAGE", 4)
-    monkeypatch.setattr("gossipknn.transport.client.ANSWER_WAIT_S", PATIENCE_S)
     async with running_node("one", broker.url, RATINGS, CATALOG), Client(broker.url) as client:
 
         async def has_films():

@@ -216,6 +216,7 @@ async def test_the_cache_never_answers_for_a_changed_moved_or_erased_user(networ
     assert await films_of(get, "ann") == 404
 
 
+@pytest.mark.usefixtures("patient_askers")
 async def test_a_crowd_is_checked_with_the_host_in_batches(network):
     get, left, _ = network
     assert await films_of(get, "ann") == {"c", "d"}

@@ -171,8 +171,10 @@ async def test_a_revoked_member_is_cut_off_and_a_new_one_let_in_without_a_restar
     ann, eve = (read_invitation(folder.invitation(name)) for name in ("ann", "eve"))
     with getattr(secure_brokers, kind)(folder, port) as broker:
         async with Client(ann) as staying, Client(eve) as leaving:
-            assert call_command("invite", tmp_path, "dan").returncode == 0
-            assert call_command("revoke", tmp_path, "eve").returncode == 0
+            for command, name in ("invite", "dan"), ("revoke", "eve"):
+                # In a thread, or the clients would miss their keep-alives and connect again.
+                done = await asyncio.to_thread(call_command, command, tmp_path, name)
+                assert done.returncode == 0
             if kind != "embedded":
                 broker.process.send_signal(signal.SIGHUP)
             await eventually(lambda: leaving.connection.is_revoked or leaving.connection.is_refused)
@@ -185,6 +187,7 @@ async def test_a_revoked_member_is_cut_off_and_a_new_one_let_in_without_a_restar
     assert not folder.invitation("eve").exists()
 
 
+@pytest.mark.usefixtures("patient_askers")
 async def test_members_meet_over_secure_websockets(tmp_path):
     port = free_port()
     folder = new_network(tmp_path, MEMBERS, [port], scheme="wss")
