@@ -89,7 +89,7 @@ def _print_overview(found: "Overview") -> None:
     if found.silent_hosts:
         say(f"Silent   {', '.join(found.silent_hosts)}: their peers are counted as gone")
     if behind := [f"{host.host} by {host.behind_s:.0f} s" for host in found.hosts if host.behind_s]:
-        say(f"Behind   {', '.join(behind)}: mail waits for a slow link, so rounds take longer")
+        say(f"Behind   {', '.join(behind)}: a link or a machine is slow, so rounds take longer")
     say(f"Peers    {found.peers:,}, of which {found.settled:.0%} have settled")
     packets, size = found.traffic["packets_sent"], decimal(found.traffic["bytes_sent"])
     say(f"Traffic  {size} sent in {packets:,} packets")

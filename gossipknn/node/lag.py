@@ -64,8 +64,8 @@ class Lag:
         if delay_s >= BEHIND_S:
             if not self.behind_s:
                 log.warning(
-                    "%s is behind: its mail has waited %.0f s for a slow link, its own or another"
-                    " host's, and its rounds will stretch to match",
+                    "%s is behind: its mail has waited %.0f s for a slow link or an overloaded"
+                    " machine, its own or another host's, and its rounds will stretch to match",
                     *(name, delay_s),
                 )
             self.behind_s, self._calm_at = delay_s, now + CALM_S
