@@ -16,7 +16,6 @@ from simulator.benchmarks.running import PeakMemory, cost_text, in_a_new_process
 from simulator.benchmarks.sweep.inputs import Files
 
 CLASSES, QUERIES = 5, 1_000
-MOST_GRAPHML_EDGES = 500_000  # Beyond, it would take longer than the rest of the sweep.
 MOST_CONDENSED_ROWS = 20_000
 
 
@@ -48,10 +47,9 @@ def _call_all(frame: pl.DataFrame, X: Any, files: Files, timed: Callable[..., An
     for export in graph.to_scipy, graph.to_umap, graph.to_networkx:
         timed(f"`Graph.{export.__name__}`", export)
     for suffix in ".csv", ".parquet", ".npz", ".graphml":
-        if suffix != ".graphml" or graph.edge_count <= MOST_GRAPHML_EDGES:
-            path = files.table.with_name("graph" + suffix)
-            timed(f"`Graph.save`, {suffix}", partial(graph.save, path))
-            timed(f"`Graph.load`, {suffix}", partial(gossipknn.Graph.load, path))
+        path = files.table.with_name("graph" + suffix)
+        timed(f"`Graph.save`, {suffix}", partial(graph.save, path))
+        timed(f"`Graph.load`, {suffix}", partial(gossipknn.Graph.load, path))
 
     # A class is the group of items that a user's ratings add up to the most in.
     y = (X @ np.eye(CLASSES)[np.arange(X.shape[1]) % CLASSES]).argmax(axis=1)
