@@ -126,7 +126,7 @@ def memory(ratings: Ratings, rounds: int = 2_000) -> Figures:
     sizes = in_a_new_process(_megabytes_under_churn, ratings, rounds)
     # Peaks, as memory rises and falls between two sweeps of the tables.
     _, second, _, fourth = (quarter.max() for quarter in np.array_split(sizes, 4))
-    yield f"1% churn for {rounds:,} rounds: the process's peak MB in the second quarter", second
+    yield f"5% churn for {rounds:,} rounds: the process's peak MB in the second quarter", second
     yield "peak MB in the last quarter", fourth
 
 
@@ -149,7 +149,7 @@ def endless_churn(ratings: Ratings, settings: Settings, share: float) -> Iterato
 
 
 def _megabytes_under_churn(ratings: Ratings, rounds: int) -> list[float]:
-    process, each_round = psutil.Process(), islice(endless_churn(ratings, SETTINGS, 0.01), rounds)
+    process, each_round = psutil.Process(), islice(endless_churn(ratings, SETTINGS, 0.05), rounds)
     return [process.memory_info().rss / 1e6 for _ in each_round]
 
 
@@ -197,7 +197,7 @@ CHECKS: dict[Callable[[Ratings], Figures], list[str]] = {
     partition: ["ml-1m"],
     conduct: ["ml-1m"],
     alone: ["ml-100k"],
-    memory: ["ml-1m"],
+    memory: ["ml-100k"],
 }
 
 
