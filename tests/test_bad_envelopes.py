@@ -36,9 +36,9 @@ def forged(
     kind, profile, *, sender="eve", leads=(), fingerprint=SETTINGS.fingerprint, steps=None, **others
 ):
     """One message to ann, with a profile, written from the manual and not by the package."""
+    pairs = zip(steps or [2] * len(profile), profile.values(), strict=True)
     ratings = varint(len(profile)) + b"\0\0"
-    for step, value in zip(steps or [2] * len(profile), profile.values(), strict=True):
-        ratings += varint(step) + pack("<Bf", 255, value)
+    ratings += b"".join(pack("<BBf", step, 255, value) for step, value in pairs)
     message = pack("<BBBBI", kind, 1, 0, 1 + 2 + 4 + 128, 7) + varint(len(ratings))
     message += varint(len(leads)) + b"".join(pack("<Bf", 0, claim) for _, claim in leads)
     names = listed([sender]), listed(["ann"]), listed(address for address, _ in leads)

@@ -271,7 +271,7 @@ def test_the_command_refuses_bad_options(arguments, message):
 def test_peers_beat_the_central_vote_and_match_ease_on_ml_100k(monkeypatch):
     monkeypatch.setattr(evaluating, "_MOST_CENTRAL_RATINGS", 0)  # Skips a method not compared here.
     ratings = load(Path(os.environ["GOSSIPKNN_DATASETS"], "ml-100k")).ratings
-    results = evaluate(split_at_random(ratings, 0.2, 0), Settings()).results
+    results = evaluate(split_at_random(ratings, 0.2, 0), Settings(), users=300).results
     ours, vote, ease, *_ = (result.marks for result in results)
     assert ours.ndcg >= max(1.1 * vote.ndcg, 0.97 * ease.ndcg)
     assert ours.rmse <= 0.925

@@ -1,6 +1,7 @@
 """The fault benchmark's figures stay within what the manual leads a user to expect."""
 
 import os
+from operator import le
 from pathlib import Path
 
 import pytest
@@ -19,8 +20,7 @@ def figures(check, name):
 @pytest.mark.parametrize(
     ("check", "name", "most"),
     [
-        (faults.convergence, "ml-1m", [12, 150, 32_000, 25]),
-        (faults.sparse, "movietweetings-100k", [15]),
+        (faults.sparse, "movietweetings-100k", [10, 12]),
         (faults.loss, "ml-100k", [20, 1]),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
@@ -28,6 +28,12 @@ def figures(check, name):
 def test_rounds_and_costs_stay_low(check, name, most):
     found = figures(check, name)
     assert all(value <= limit for value, limit in zip(found, most, strict=True)), found
+
+
+def test_ml_1m_settles_with_fewer_similarities_than_brute_force():
+    *early, recall, ratings, similarities = figures(faults.convergence, "ml-1m")
+    assert all(map(le, [*early, ratings, similarities], [12, 150, 32_000, 25, 36_000, 6_039]))
+    assert recall >= 0.995
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ def rehearse(
         ),
     ] = None,
 ) -> None:
-    """Deploy to four machines that exist only in namespaces, and measure the recall."""
+    """Deploy to machines that exist only in namespaces, and measure the recall."""
     machines.check_requirements()
     if not machines.is_isolated():
         # All that needs the internet comes first.
@@ -54,7 +54,7 @@ def rehearse(
 
     from deploy.rehearsal.script import Rehearsal
 
-    if run(until_interrupted(Rehearsal(source, nats).run(faults, earlier))):
+    if run(until_interrupted(Rehearsal(source, nats, faults).run(earlier))):
         raise typer.Abort
 
 

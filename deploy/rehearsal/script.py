@@ -45,14 +45,16 @@ FOLDER = NetworkFolder(SCRATCH / "network.secrets")
 
 
 class Rehearsal:
-    def __init__(self, source: str, nats: bool) -> None:
+    def __init__(self, source: str, nats: bool, faults: bool) -> None:
         self._started, self._failures = time.monotonic(), 0
         self._source = str(Path(source).resolve()) if Path(source).exists() else source
         self._ratings, self._broker = load(source).ratings, "nats" if nats else "mosquitto"
-        self._hosts = {"alpha": 2, "beta": 2, "gamma": 2, "delta": 0}
+        self._faults, self._hosts = faults, {"alpha": 2, "beta": 2, "gamma": 2, "delta": 0}
+        if not (nats or faults):  # Each machine with hosts compiles the kernels for itself.
+            self._hosts = {"alpha": 1, "beta": 2, "delta": 0}
         self._machines = Machines([*self._hosts])
 
-    async def run(self, faults: bool, earlier: Path | None) -> None:
+    async def run(self, earlier: Path | None) -> None:
         try:
             if earlier:
                 await self._deploy("up", checkout=earlier)
@@ -64,14 +66,14 @@ class Rehearsal:
             self._check_privacy()
             said = await self._deploy("up")
             self._expect("a second run changes nothing", "Nothing changed." in said)
-            if faults:
+            if self._faults:
                 await self._deploy("status")
                 await self._partition(everyone)
                 await self._upgrade(everyone)
                 await self._add_and_lose(everyone)
             if self._failures:
                 notice(self._machines.logs())
-            await self._check_teardown(then_erase=faults)
+            await self._check_teardown(then_erase=self._faults)
         except NetworkError:
             notice(self._machines.logs())
             raise

@@ -15,7 +15,6 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from gossipknn.core.host.host import SETTLED_SHARE
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import METRICS, Settings
 from gossipknn.data.load import load
@@ -36,13 +35,13 @@ Figures = Iterator[tuple[str, float]]
 
 
 def convergence(ratings: Ratings) -> Figures:
-    rounds = simulate(ratings, SETTINGS, rounds=40).rounds
+    rounds = simulate(ratings, SETTINGS).rounds
     good = first_lasting(rounds, 0.95)
     yield "rounds to 0.95", _rounds_to(rounds, 0.95)
     yield "profiles sent until then", good.profiles if good else NEVER
     yield "ratings sent until then", good.ratings if good else NEVER
     yield "rounds to 0.99", _rounds_to(rounds, 0.99)
-    settled = next(each for each in rounds if each.settled >= SETTLED_SHARE or each is rounds[-1])
+    settled = rounds[-1]
     yield f"recall when settled, in round {settled.round}", settled.recall or 0
     yield "ratings sent until then", settled.ratings
     yield "similarities computed until then", settled.similarities
