@@ -67,8 +67,8 @@ def print_summary(rounds: Sequence["Round"], *, sampled: bool) -> None:
         f"Per peer: {last.asks:,.0f} asks, {last.profiles:,.0f} profiles with {last.ratings:,.0f}"
         f" ratings sent, {last.similarities:,.0f} similarities{traffic}."
     )
-    if last.sample_profiles:
-        traffic = f", {last.sample_bytes / 1000:,.1f} kB" if last.sample_bytes else ""
+    if last.sample_ratings >= 2:  # A run that ends as it settles has hardly begun them.
+        traffic = f", {last.sample_bytes / 1000:,.1f} kB" if last.sample_bytes >= 50 else ""
         say(
             f"Also {last.sample_ratings:,.0f} ratings{traffic} per peer for the samples that hosts"
             " recommend from."

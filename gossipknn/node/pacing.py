@@ -92,7 +92,7 @@ class Rounds:
             started = time.monotonic()
             trust_silence = await self._play(trust_silence and started > others_back_at)
             self._quiet += 1
-            if await self._settled_share() >= SETTLED_SHARE:
+            if await self._settled_share() >= SETTLED_SHARE and not driver.host.is_sampling:
                 await self._pause(started + self._pace.settled_round_s - time.monotonic())
             await asyncio.sleep(started + SEARCHING_ROUND_S - time.monotonic())
             if self._pace.rhythm:

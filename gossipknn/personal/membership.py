@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -130,7 +130,15 @@ async def leave(path: Path, access: Access | None = None) -> Farewell:
     with opened_state(path) as state:
         _mark_as_left(state)  # A running node sees this, and stops.
     # Only once it has stopped can nothing of its own arrive after the word to forget.
-    with claim(path, NODE_STOP_WAIT_S), opened_state(path) as state:
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(claim(path, NODE_STOP_WAIT_S))
+        except InputError:
+            raise InputError(
+                "your node is still busy, and will stop as soon as it can. The others have not been"
+                " told to forget you: leave again in a minute"
+            ) from None
+        state = stack.enter_context(opened_state(path))
         return await withdraw(state, access)
 
 

@@ -15,8 +15,8 @@ from gossipknn.simulation.measuring import Round
 from gossipknn.simulation.run import Run
 from simulator.benchmarks.running import PeakMemory, cost_text, in_a_new_process
 
-GOAL = 0.9
-MOST_ROUNDS = 80
+GOAL = 0.97
+PATIENCE_S = 20 * 60
 SIZES = (1_000, 10_000, 100_000, 1_000_000)
 
 
@@ -26,13 +26,14 @@ def climb(peers: int) -> tuple[Round, str]:
         started = time.perf_counter()
         load_kernels()
         run = Run(generate(peers, 20_000, 40).ratings, Settings(k=30))
-        while ((now := run.step()).recall or 0) < GOAL and now.round < MOST_ROUNDS:
-            print(peers, "peers, round", now.round, now.recall, file=sys.stderr)
+        while ((now := run.step()).recall or 0) < GOAL and now.seconds < PATIENCE_S:
+            print(peers, "peers, round", now.round, now.recall, now.seconds, file=sys.stderr)
         return now, cost_text(time.perf_counter() - started, peak)
 
 
 def plot(rounds: list[Round], path: Path) -> None:
     figure = Figure(figsize=(8, 2.8), layout="constrained")
+    rounds = [one for one in rounds if (one.recall or 0) >= GOAL]
     titles = {"round": "Rounds", "profiles": "Profiles sent per peer"}
     for axes, (field, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
         axes.plot([one.alive for one in rounds], [getattr(one, field) for one in rounds], "o-")

@@ -17,8 +17,8 @@ _SHORT_RING = 512  # Of asked peers. Searching one a few times costs less than m
 
 @subroutine
 def position_of(own: Own, peer_id: int) -> int:
-    for at in range(own.me.held_count):
-        if own.held[at].peer == peer_id:
+    for at, entry in enumerate(own.held[: own.me.held_count]):
+        if entry.peer == peer_id:
             return at
     return NONE
 

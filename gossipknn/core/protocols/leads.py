@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from gossipknn.compute.arrays import NONE, Ids, Record, Records
 from gossipknn.compute.compiling import kernel, subroutine
 from gossipknn.compute.dice import scrambled
-from gossipknn.compute.intrinsics import LANES, count_ones, lanes_with, trailing_zeros
+from gossipknn.compute.intrinsics import LANES, count_ones, lanes_with, prefetch, trailing_zeros
 from gossipknn.core.measures.scoring import Batches, Floats, Scorer, Shelf
 from gossipknn.core.protocols.holding import rank_lead
 from gossipknn.core.wire.messages import SKETCH_BYTES, Outbox
@@ -127,7 +127,8 @@ def _find_wanted(
     for lane, search in enumerate(searches):
         for at in range(SKETCH_BYTES):
             sketches[at, lane] = search.sketch[at]
-    for at in range(len(entries)):
+    for at, entry in enumerate(entries):
+        prefetch(profiles, entry.profile, 1)  # In a large host each is a trip to main memory.
         wanted[at] = (1 << len(searches)) - 1
     untested = (1 << len(searches)) - 1
     while untested:  # Once for each round that the askers are in, which is nearly always one.
