@@ -19,7 +19,7 @@ from gossipknn.data.matrix import ratings_from_matrix
 from gossipknn.errors import InputError
 from gossipknn.simulation.experiment import first_lasting
 from gossipknn.simulation.run import Run, simulate
-from simulator.benchmarks.shapes import isolated_groups, very_sparse, with_a_film_for_all
+from simulator.benchmarks.shapes import isolated_groups, with_a_film_for_all
 
 CASES = Path(__file__).parent / "cases"
 SETTINGS = Settings(k=10)
@@ -116,7 +116,11 @@ def test_a_film_that_everyone_rated_does_not_hide_the_need_for_meeting_points():
 
 
 def test_the_only_other_rater_of_a_rare_item_is_found():
-    assert simulate(very_sparse(3_000, 30_000), SETTINGS, rounds=20).rounds[-1].recall >= 0.99
+    items = [str(item) for item in range(3_000)]
+    profiles = {f"fan of {item}": {item: 5} for item in items}
+    profiles |= {f"buff {at}": dict.fromkeys(items[at::3], 3) for at in range(3)}
+    run = simulate(Ratings.from_profiles(profiles), SETTINGS, rounds=12)
+    assert run.rounds[-1].recall >= 0.95
 
 
 def test_stars_too_large_for_32_bits_are_still_added_exactly():

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 # The purpose of an ask is a sum of these.
 FOR_LEADS = 1  # "Whom do you hold that clears my bar?"
 FOR_NEAR_MISSES = 2  # "I am short of leads, so send those a little below it too."
-FOR_PROFILE = 4  # "Send your profile, however unlike mine."
+FOR_PROFILE = 4  # "I have found nobody, so send your profile, however unlike mine."
 AT_RANDOM = 8  # "I drew you at random", so the reply says something about everyone.
 AS_CO_RATER = 16  # "We met over an item", so the reply shows whether such meetings pay.
 TO_BE_FOUND = 32  # Of a visit: "Remember me. I will ask nobody."
@@ -37,7 +37,8 @@ EVIDENCE_WEIGHT = 0.25  # How far one stranger moves `Memory.unrelated`.
 FIRST_TRIAL_ROUND = 4  # Of meeting points. Before it, anyone would clear the bar.
 FEW_RATINGS = 32  # With fewer, one item in common can make a neighbor.
 CO_RATER_CREDIT = 6  # Co-raters that one who became a neighbor pays for.
-ANNOUNCED_PER_ROUND = 32  # Items that it brings to meeting points only so as to be found there.
+# A peer announces all its items within so many rounds, but no more than so many in one.
+ROUNDS_TO_ANNOUNCE, MOST_ANNOUNCED = 4, 2_000
 
 
 @dataclass
@@ -47,6 +48,7 @@ class Memory:
     helped: int = 0  # Askers given leads in this round.
     unrelated: float = 0.0  # The share of recent strangers who had nothing in common with it.
     credit: int = 0  # Co-raters that it will try before it gives them up.
+    is_sparse: bool = False  # It has needed meeting points, or met one who has found nobody.
     announced: int = 0  # Items.
 
 
@@ -61,8 +63,9 @@ def turn(peer: Peer) -> None:
     follow_leads(peer, purpose)
     if not peer.is_settled or peer.random(SETTLED_LOOK_ODDS) == 0:
         look_around(peer, purpose)
-        if peer.settings.co_rater_asks > 0:
-            visit_meeting_points(peer, purpose)
+        visit_meeting_points(peer, purpose)
+    if memory.is_sparse and peer.settings.co_rater_asks > 0:
+        announce(peer)
     peer.forget_asks(FORGOTTEN_PER_ROUND)
 
 
@@ -103,22 +106,29 @@ def look_around(peer: Peer, purpose: int) -> None:
 
 def visit_meeting_points(peer: Peer, purpose: int) -> None:
     """Often if strangers are no use or co-raters have paid. Or else once, as a trial."""
-    memory, visits, announcements = peer.memory, 0, 0
+    memory, visits = peer.memory, 0
     if memory.unrelated > 0.5 or memory.credit > 0:
+        memory.is_sparse = True
         visits = 1 if peer.is_settled else peer.settings.co_rater_asks
-        # The only other rater of a rare item can find this peer nowhere else.
-        announcements = min(max(peer.rating_count - memory.announced, 0), ANNOUNCED_PER_ROUND)
     elif memory.searched >= FIRST_TRIAL_ROUND:
         is_short_of_leads = purpose & FOR_NEAR_MISSES or peer.quiet_rounds > 0
         has_hope = peer.quiet_rounds < LULL_ROUNDS or peer.rating_count < FEW_RATINGS
         visits = 1 if is_short_of_leads and has_hope else 0
-    memory.announced += announcements
-    for visit in range(visits + announcements):
-        peer.seek_co_raters(AS_CO_RATER if visit < visits else TO_BE_FOUND)
+    for _ in range(min(visits, peer.settings.co_rater_asks)):
+        peer.seek_co_raters(AS_CO_RATER)
+
+
+def announce(peer: Peer) -> None:
+    """The only other rater of a rare item can find this peer nowhere but at its meeting point."""
+    share = min(peer.rating_count // ROUNDS_TO_ANNOUNCE + 1, MOST_ANNOUNCED)
+    for _ in range(min(peer.rating_count - peer.memory.announced, share)):
+        peer.seek_co_raters(TO_BE_FOUND)
+        peer.memory.announced += 1
 
 
 def answer(peer: Peer, ask: Message) -> None:
     settings = peer.settings
+    peer.memory.is_sparse |= ask.purpose & FOR_PROFILE != 0
     if ask.similarity > ask.bar or ask.purpose & FOR_PROFILE:
         peer.enclose_profile()
     if peer.memory.helped < settings.busy_after:
@@ -184,7 +194,7 @@ def is_curious(peer: Peer) -> bool:
 
 def thoroughness(peer: Peer) -> int:
     """From 1 to 3. Where meeting points are needed, finds are far between from the start."""
-    return max(peer.effort, 2 if peer.memory.announced > 0 else 1)
+    return max(peer.effort, 2 if peer.memory.is_sparse else 1)
 
 
 def room(settings: Settings) -> Room:
