@@ -5,7 +5,7 @@ MAX_NAME_LENGTH = 512  # Characters in the id of a user or an item.
 MAX_PROFILE_RATINGS = 100_000  # The busiest MovieLens user has about 33,000.
 MAX_RATING = 1e15  # In magnitude; sums of squares then stay far from overflow.
 
-MAX_SAMPLE_PROFILES, MAX_SAMPLE_RATINGS = 10_000, 10_000_000
+MAX_SAMPLE_PROFILES, MAX_SAMPLE_RATINGS = 30_000, 10_000_000
 
 MAX_ENVELOPE_BYTES = 1_000_000  # Under the 1 MiB that brokers commonly allow.
 MAX_UNPACKED_BYTES = 8_000_000

@@ -73,7 +73,7 @@ class Settings:
     # Unanswered pings before a peer is given up. Even with 20% of messages lost, four in a row
     # fail less than 2% of the time; each one more delays the repair after a crash by a round.
     drop_after: int = 4
-    # The size of the sample that a host recommends from, unless 10,000 profiles come first. Each
+    # The size of the sample that a host recommends from, unless 30,000 profiles come first. Each
     # costs a byte or two of traffic, once. Fewer make worse films on dense data; 0 draws none.
     sample_ratings: int = 150_000
     # Stands for the catalog that item ids refer to, as film 1 of one is not film 1 of another.

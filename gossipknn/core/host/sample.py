@@ -36,7 +36,7 @@ from gossipknn.core.wire.messages import (
 
 LATEST_START = 20  # The round in which a host whose peers have not settled begins all the same.
 LEAST_PROFILES = 50  # However long a profile is, it fills no more than its share among so many.
-LEAST_POLLS, MOST_POLLS = 64, 1_000  # In a round. Between them, one for each of the host's peers.
+LEAST_POLLS, MOST_POLLS = 64, 3_000  # In a round. Between them, one for each of the host's peers.
 STRANGERS_PER_REPLY = 6  # With fewer, some peers of a small network would never be named.
 REFRESH_ROUNDS = 1_024  # A sample is polled or drawn anew within this many,
 SLOWEST_REFRESH = 0.25  # and at this many profiles a round at least.
