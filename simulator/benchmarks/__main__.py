@@ -10,6 +10,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from simulator.benchmarks.sweep.inputs import INPUTS
+
 DOCS = Path(__file__).parents[2] / "docs"
 PAGE = DOCS / "performance.md"
 GENERATED = "generated:users=100000,items=20000,ratings=40"
@@ -38,8 +40,8 @@ def arguments_by_benchmark(datasets: Path) -> dict[str, list[object]]:
         "idling": ["--speed", 1],
         "reading": [],
         "learning": ["sklearn", "mlxtend", "/usr/share/datasets/fashion-mnist"],
-        "sweep": [],
-        "scale": ["--plot", DOCS / "images" / "scale.png"],
+        "sweep": ["--inputs", *(name for name in INPUTS if name != "20-million")],
+        "scale": [1_000, 10_000, 100_000, "--plot", DOCS / "images" / "scale.png"],
     }
 
 
