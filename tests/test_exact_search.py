@@ -300,3 +300,12 @@ def test_recall_of_many_peers_is_sampled(monkeypatch):
     assert (truth.sampled, len(truth.rows), truth.recall(indices)) == (True, 50, 1)
     indices[:, 3:] = -1
     assert truth.recall(indices) == 0.5
+
+
+@pytest.mark.parametrize(("metric", "dimensions"), [("euclidean", 784), ("manhattan", 200)])
+def test_no_tree_is_built_in_many_dimensions(metric, dimensions, monkeypatch):
+    monkeypatch.setattr(tree, "_BUILD_NS", 0)  # As if there were many more queries.
+    monkeypatch.setattr(tree, "_without_spare_copies", lambda *_: pytest.fail("it chose the tree"))
+    points = np.random.default_rng(0).random((2_000, dimensions), np.float32)
+    base, queries = points[5:], points[:5]
+    assert dense.nearest_points(base, queries, 3, metric, unlike=True).indices.shape == (5, 3)

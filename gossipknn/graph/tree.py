@@ -17,7 +17,8 @@ from gossipknn.graph.points import PointSearch, distance, reach_of
 
 _BUILD_NS = 15.0  # For each point and level.
 _QUERY_NS, _CANDIDATE_NS = 500.0, 70.0
-_VISIT_NS, _GROWTH = 10.0, 1.9  # Points visited for each candidate grow so with each dimension.
+_VISIT_NS, _DIMENSION_NS = 7.0, 1.0  # For a point, and more for each of its dimensions.
+_GROWTH = 1.9  # Points visited for each candidate grow so with each dimension.
 _MORE = 3  # Times as many candidates, for a query that is not settled.
 _BATCH_CANDIDATES = 2**17
 
@@ -64,7 +65,8 @@ def _cost_ns(search: PointSearch, wanted: int) -> float:
     """An estimate for one query, if the points fill all of their dimensions."""
     count, dimensions = search.base.values.shape
     growth = _GROWTH ** min(dimensions - search.is_cosine, 64)
-    return float(_QUERY_NS + _CANDIDATE_NS * wanted + _VISIT_NS * min(wanted * growth, count))
+    visits_ns = (_VISIT_NS + _DIMENSION_NS * dimensions) * min(wanted * growth, count)
+    return float(_QUERY_NS + _CANDIDATE_NS * wanted + visits_ns)
 
 
 @kernel
