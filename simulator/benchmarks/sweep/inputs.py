@@ -68,7 +68,7 @@ INPUTS: dict[str, tuple[Callable[[], Dataset], int]] = {  # With the k to use.
     "mostly-one": (mostly_one_rating, 30),
     "k-100": (lambda: generate(5_000, 4_000, 100), 100),
 }
-SMALL = ("tiny", "usual")
+SMALL, LARGE = ("tiny", "usual"), ("ten-times", "20-million")
 
 
 def write_files(dataset: Dataset, k: int, folder: Path) -> Files:
