@@ -68,7 +68,8 @@ INPUTS: dict[str, tuple[Callable[[], Dataset], int]] = {  # With the k to use.
     "mostly-one": (mostly_one_rating, 30),
     "k-100": (lambda: generate(5_000, 4_000, 100), 100),
 }
-SMALL, LARGE = ("tiny", "usual"), ("ten-times", "20-million")
+SMALL = ("tiny", "usual")
+LARGE = ("ten-times", "20-million", "300000-items", "mostly-one")
 
 
 def write_files(dataset: Dataset, k: int, folder: Path) -> Files:

@@ -4,6 +4,7 @@ import asyncio
 import random
 import time
 from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from statistics import median
 from urllib.parse import quote
@@ -46,8 +47,9 @@ def costs(files: Files) -> Iterator[tuple[str, str]]:
             "similar": f"/films/{files.film}/similar",
         }.items():
             yield f"Gateway: {name}", _median_of([partial(_fetch, port, path)] * QUESTIONS)
-        delays = [delay_of_a_rating(files.table, port, user) for user in random.sample(users, 3)]
-        yield "Gateway: after a new row", cost_text(median(delays))
+        with suppress(IndexError):  # Whoever has rated everything has no first film to rate.
+            delays = [delay_of_a_rating(files.table, port, one) for one in random.sample(users, 3)]
+            yield "Gateway: after a new row", cost_text(median(delays))
 
         own = "--name", "me", "--catalog", folder, "--data", folder, "--port", (port := free_port())
         started, member = (
