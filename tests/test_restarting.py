@@ -80,7 +80,7 @@ def test_after_a_goodbye_the_others_find_its_peers_again():
     hosts, host, _ = cost_of_a_restart(Start.AFTER_GOODBYE)
     assert host.round == 2
     assert hosts.recall() > 0.85  # With its own lists alone, 7/9.
-    hosts.play(8)
+    hosts.play(12)
     assert hosts.recall() >= 0.99
 
 

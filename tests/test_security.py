@@ -164,6 +164,14 @@ async def _is_false(coroutine):
     return not await coroutine
 
 
+async def cannot_log_in(access):
+    try:
+        async with plain_client(access):
+            return False
+    except aiomqtt.MqttError:
+        return True
+
+
 @pytest.mark.parametrize("kind", ["embedded", "mosquitto", "nats"])
 async def test_a_revoked_member_is_cut_off_and_a_new_one_let_in_without_a_restart(kind, tmp_path):
     port = free_port()
@@ -179,8 +187,8 @@ async def test_a_revoked_member_is_cut_off_and_a_new_one_let_in_without_a_restar
                 broker.process.send_signal(signal.SIGHUP)
             await eventually(lambda: leaving.connection.is_revoked or leaving.connection.is_refused)
             await eventually(lambda: staying.connection.members == {"ann", "bob", "dan"})
-            with pytest.raises(aiomqtt.MqttError):
-                await plain_client(eve).__aenter__()
+            # Members may hear of it before the broker has read its files again.
+            await eventually(lambda: cannot_log_in(eve))
             async with Client(read_invitation(folder.invitation("dan"))):
                 assert staying.connection.is_up.is_set()
                 assert staying.connection.counts["connections"] == 1
