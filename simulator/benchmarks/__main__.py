@@ -10,8 +10,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-from simulator.benchmarks.sweep.inputs import INPUTS, LARGE
-
 DOCS = Path(__file__).parents[2] / "docs"
 PAGE = DOCS / "performance.md"
 GENERATED = "generated:users=100000,items=20000,ratings=40"
@@ -40,7 +38,7 @@ def arguments_by_benchmark(datasets: Path) -> dict[str, list[object]]:
         "idling": ["--speed", 1],
         "reading": [],
         "learning": ["sklearn", "mlxtend", "/usr/share/datasets/fashion-mnist"],
-        "sweep": ["--inputs", *(name for name in INPUTS if name not in LARGE)],
+        "sweep": ["--inputs", "tiny", "usual", "k-100"],
         "scale": [1_000, 10_000, 100_000, "--plot", DOCS / "images" / "scale.png"],
     }
 

@@ -69,7 +69,6 @@ INPUTS: dict[str, tuple[Callable[[], Dataset], int]] = {  # With the k to use.
     "k-100": (lambda: generate(5_000, 4_000, 100), 100),
 }
 SMALL = ("tiny", "usual")
-LARGE = ("ten-times", "20-million", "300000-items", "mostly-one")
 
 
 def write_files(dataset: Dataset, k: int, folder: Path) -> Files:
