@@ -24,7 +24,7 @@ from gossipknn.data.generate import generate
 from gossipknn.data.load import load
 from gossipknn.errors import InputError
 from gossipknn.node import warming
-from gossipknn.recommend import blend, crowd, tuning
+from gossipknn.recommend import crowd, ridge, tuning
 from gossipknn.recommend.answers import Filter, Recommendation
 from gossipknn.recommend.club import as_club
 from gossipknn.recommend.offline import neighborhood_in
@@ -220,16 +220,20 @@ def test_bad_questions_are_refused():
 
 
 def test_the_blend_solves_the_ridge_regression(typical, monkeypatch):
-    monkeypatch.setattr(blend, "_TOLERANCE", 1e-5)
+    monkeypatch.setattr(ridge, "_TOLERANCE", 1e-5)
     panel = Panel(typical[0])
-    levels, raters = panel.levels.toarray(), np.bincount(panel.levels.indices)
+    levels, raters = panel.levels.dense(), np.bincount(panel.levels.films)
     rows = levels * (raters + 3) ** -0.25
     masses = (rows**2).sum(axis=1)
     lengths = np.sqrt((masses + masses.mean() / 2) / 1.5)
     own, others = rows[:1] / np.sqrt(masses.mean()), (rows / lengths[:, None])[1:]
-    weights = np.linalg.solve(others @ others.T + 4 * np.eye(len(others)), others @ own[0])
-    found = panel.blend.weights(levels[:1].T, [0], 4)[:, 0]
-    assert found * lengths == pytest.approx([0, *weights], abs=1e-4)
+    penalties = [4, 2, 24]
+    found = panel.blend.weights(levels[:1].T, [0], penalties)
+    for penalty, each in zip(penalties, found, strict=True):
+        weights = np.linalg.solve(
+            others @ others.T + penalty * np.eye(len(others)), others @ own[0]
+        )
+        assert each[:, 0] * lengths == pytest.approx([0, *weights], abs=1e-4)
 
 
 def test_the_sample_widens_the_view_and_nobody_in_it_speaks_twice():

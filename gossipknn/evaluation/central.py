@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, csr_matrix
+from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
 from gossipknn.core.neighborhood import Neighborhood
@@ -15,6 +15,7 @@ from gossipknn.evaluation.gossip import answer_from
 from gossipknn.graph.exact import nearest
 from gossipknn.recommend.advice import Advice
 from gossipknn.recommend.blend import Blend
+from gossipknn.recommend.matrix import Matrix
 from gossipknn.recommend.panel import Panel
 from gossipknn.recommend.scale import MIDDLE, Floats, Scales
 from gossipknn.recommend.stars import Stars
@@ -41,12 +42,12 @@ class Central:
         self._place_of = np.argsort(self._by_likes).astype(np.int32)
         self._column_of = {item: column for column, item in enumerate(train.items)}
         self._places = self._place_of[train.columns]
-        self._levels = self._matrix(
+        levels = self._matrix(
             np.clip((train.values - low) / (high - low), 0, 1)
             if train.has_stars
             else Scales.of(train).levels(train)
         )
-        self._stars = Stars(Blend(self._levels))
+        self._levels, self._stars = levels.to_scipy(), Stars(Blend(levels))
 
     def ours(self) -> Method:
         """Our own recommender, with everybody in view."""
@@ -64,7 +65,7 @@ class Central:
     def vote(self, k: int) -> Method:
         """The sum of similarity times rating over the k nearest users by cosine."""
         train, nearest_to = self._train, self._nearest
-        ratings = self._matrix(train.values) if train.has_stars else self._levels
+        ratings = self._matrix(train.values).to_scipy() if train.has_stars else self._levels
 
         def answer(row: int, asked: Asked) -> Answer:
             found, similarities = (each[:k] for each in nearest_to[row])
@@ -120,10 +121,9 @@ class Central:
         found, similarities = nearest(self._train, np.array(rows), k, "cosine")
         return dict(zip(rows, zip(found, similarities, strict=True), strict=True))
 
-    def _matrix(self, values: NDArray[Any]) -> Any:
-        train, shape = self._train, (len(self._train.users), len(self._train.items))
-        # A copy, as scipy sorts the places of a matrix when it pleases.
-        return csr_array((values, self._places, train.offsets), shape, np.float32, copy=True)
+    def _matrix(self, values: NDArray[Any]) -> Matrix:
+        train = self._train
+        return Matrix(train.offsets, self._places, values.astype(np.float32), len(train.items))
 
     def _best(self, row: int, scores: NDArray[Any]) -> NDArray[Any]:
         """Ties go to the most liked, so that no method is lost on a user with no ratings."""

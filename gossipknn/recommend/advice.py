@@ -3,7 +3,6 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from gossipknn.recommend.blend import filled
 from gossipknn.recommend.panel import Panel, Places
 from gossipknn.recommend.scale import LIKED, LOVED, MIDDLE, Floats
 from gossipknn.recommend.tuning import BOLD
@@ -22,7 +21,7 @@ class Advice:
         self, panel: Panel, row: int = 0, *, variety: bool = False, is_bold: bool = False
     ) -> None:
         self.panel, self._row = panel, row
-        blend, (own, own_levels) = panel.blend, panel.profile(row)
+        blend, (own, own_levels) = panel.blend, panel.levels.profile(row)
         self.is_new = np.ones(len(panel.items), np.bool_)
         self.is_new[own] = False
         self.is_new[panel.seen_by(row)] = False
@@ -31,8 +30,8 @@ class Advice:
         caution = caution.varied() if variety else caution
         self.wants = np.zeros(len(panel.items), np.float32)
         self.wants[own] = own_levels
-        weights = blend.weights(self.wants[:, None], [row], caution.penalty * panel.crowding)
-        self.scores: Floats = blend.scores(weights, panel.loved, caution)[:, 0]
+        [weights] = blend.weights(self.wants[:, None], [row], [caution.penalty * panel.crowding])
+        self.scores = blend.scores(panel.levels.per_film(weights[:, 0]), panel.loved, caution)
         if panel.has_background:
             self._favor_members()
 
@@ -55,17 +54,17 @@ class Advice:
 
     def liked_by_the_alike(self) -> NDArray[np.bool_]:
         """Whether someone who shares a film with the person has any liking for it."""
-        is_alike = self.panel.levels @ self.wants > 0
-        is_liked: NDArray[np.bool_] = self.panel.blend.levels_by_film @ is_alike > 0
+        is_alike = self.panel.levels.per_profile(self.wants) > 0
+        is_liked: NDArray[np.bool_] = self.panel.levels.per_film(is_alike.astype(np.float32)) > 0
         return is_liked
 
     def _is_well_liked(self, weights: Floats) -> NDArray[np.bool_]:
         """By someone, and on the whole by the blend. On a film that it lacks, the rest decide."""
-        say, by_film = weights.clip(0) + np.float32(1e-6), self.panel.blend.levels_by_film
+        say, levels = weights.clip(0) + np.float32(1e-6), self.panel.levels
         say[self._row] = 0
-        likes = filled(by_film, (by_film.data >= LIKED).astype(np.float32)) @ say
-        balance = filled(by_film, by_film.data - MIDDLE) @ say
-        is_well_liked: NDArray[np.bool_] = (likes > 0) & (balance >= 0)
+        other_likers = self.panel.blend.likers - (self.wants >= LIKED)
+        balance = levels.filled(levels.values - MIDDLE).per_film(say)
+        is_well_liked: NDArray[np.bool_] = (other_likers > 0) & (balance >= 0)
         return is_well_liked
 
     def _favor_members(self) -> None:
@@ -77,5 +76,9 @@ class Advice:
 
 
 def ranked(scores: Floats, is_eligible: NDArray[np.bool_]) -> Places:
+    """Best first, and equals by their numbers. A stable sort would take eight times as long."""
     films = np.flatnonzero(is_eligible)
-    return films[np.argsort(-scores[films], kind="stable")]
+    bits = scores[films].astype(np.float32).view(np.int32).astype(np.int64)
+    # But for its sign, a float's bits rise with its size.
+    descending = np.where(bits < 0, bits & 0x7FFF_FFFF, -bits)
+    return np.sort(descending << 32 | films) & 0xFFFF_FFFF

@@ -1,18 +1,22 @@
 """A crowd: profiles drawn evenly from a network or a table, made ready once for many queries."""
 
 import threading
+from collections.abc import Sequence
+from itertools import repeat
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from gossipknn.core.limits import MAX_SAMPLE_PROFILES
 from gossipknn.core.ratings import Ratings, offsets_of
 from gossipknn.core.settings import Settings
-from gossipknn.recommend.blend import Caution, Matrix
-from gossipknn.recommend.scale import Floats, Scales, usual_scale
+from gossipknn.recommend.blend import Caution, tally
+from gossipknn.recommend.matrix import Films, Matrix
+from gossipknn.recommend.scale import Scales, usual_scale
 from gossipknn.recommend.tuning import choose_caution, loved_shares
+
+UNKNOWN = -1  # In place of a film that nobody has rated.
+_NOT_LOOKED_UP = -2
 
 
 class Crowd:
@@ -23,10 +27,28 @@ class Crowd:
         self.film_of = {item: film for film, item in enumerate(self.items)}
         self.row_of = {user: row for row, user in enumerate(ratings.users)}
         levels = Scales.of(ratings, self.usual).levels(ratings)
-        self.levels = matrix_of(levels, ratings.columns, ratings.lengths, len(self.items))
-        self.loved = loved_shares(self.levels)
+        self.levels = Matrix(ratings.offsets, ratings.columns, levels, len(self.items))
+        self.tally, self.loved = tally(self.levels), loved_shares(self.levels)
         self.known_caution: Caution | None = None  # A node fills it, so that no query need wait.
         self._choosing = threading.Lock()
+        self._looked_up: tuple[Sequence[str], Films] = (), np.zeros(0, np.int32)
+
+    def films_of(self, ratings: Ratings) -> Films:
+        """For each rating. What was looked up is kept, as one table's queries share its items."""
+        items, film_by_column = self._looked_up
+        width = ratings.columns.max(initial=0) + 1
+        if items is not ratings.items or len(film_by_column) < width:
+            items, film_by_column = ratings.items, np.full(2 * width, _NOT_LOOKED_UP, np.int32)
+            self._looked_up = items, film_by_column
+        films = film_by_column.take(ratings.columns)
+        if (is_missing := films == _NOT_LOOKED_UP).any():
+            columns = np.flatnonzero(np.bincount(ratings.columns[is_missing]) > 0)
+            names = map(items.__getitem__, columns.tolist())
+            film_by_column[columns] = np.fromiter(
+                map(self.film_of.get, names, repeat(UNKNOWN)), np.int32
+            )
+            films = film_by_column.take(ratings.columns)
+        return films
 
     @property
     def caution(self) -> Caution:
@@ -58,10 +80,3 @@ def draw_sample(ratings: Ratings, settings: Settings, seed: int = 0) -> Ratings:
         count = np.searchsorted(offsets_of(lengths[rows]), settings.sample_ratings)
         drawn[key] = ratings.take(np.sort(rows[:count]))
     return drawn[key]
-
-
-def matrix_of(
-    levels: Floats, films: NDArray[np.int32], lengths: NDArray[np.int64], width: int
-) -> Matrix:
-    offsets = np.append(0, lengths).cumsum(dtype=np.int32)
-    return csr_array((levels, films, offsets), (len(lengths), width))

@@ -1,6 +1,7 @@
 """What settled peers would have in view, taken from a whole rating table with no gossip."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -21,7 +22,8 @@ class Settled:
     def __init__(
         self, ratings: Ratings, rows: Sequence[int], settings: Settings, seed: int = 0
     ) -> None:
-        self._ratings, self._visitors, self._seed = ratings, settings.visitors, seed
+        self._ratings = replace(ratings, timestamps=None)  # As no peer holds them.
+        self._visitors, self._seed = settings.visitors, seed
         self._sample = draw_sample(ratings, settings, seed)
         found = nearest(ratings, np.array(rows, np.int64), settings.k, settings.metric)
         self._nearest = dict(zip(rows, zip(*found, strict=True), strict=True))
@@ -31,7 +33,7 @@ class Settled:
         known, count = np.append(row, found[found >= 0]), len(ratings.users)
         rng = np.random.default_rng([self._seed, row])
         drawn = rng.choice(count, min(count, len(known) + self._visitors), replace=False)
-        visitors = drawn[~np.isin(drawn, known)][: self._visitors]
+        visitors = drawn[(drawn[:, None] != known).all(axis=1)][: self._visitors]
         return Neighborhood(
             ratings.take(np.append(known, visitors)),
             np.concatenate([[1], similarities[found >= 0], 0 * visitors]).astype(np.float32),

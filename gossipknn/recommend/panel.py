@@ -2,21 +2,20 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import repeat
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gossipknn.core.neighborhood import Neighborhood
-from gossipknn.core.ratings import Ratings
-from gossipknn.recommend.blend import Blend
+from gossipknn.core.ratings import Ratings, offsets_of
+from gossipknn.recommend.blend import Blend, tally
 from gossipknn.recommend.club import Club
-from gossipknn.recommend.crowd import crowd_of, matrix_of
+from gossipknn.recommend.crowd import UNKNOWN, crowd_of
+from gossipknn.recommend.matrix import Films, Matrix
 from gossipknn.recommend.scale import LOVED, Floats, Scales
 from gossipknn.recommend.stars import Stars
 
 Places = NDArray[np.intp]
-UNKNOWN = -1  # In place of a film that nobody on the panel has rated.
 _NOBODY = Ratings.from_profiles({})
 
 
@@ -46,17 +45,13 @@ class Panel:
         self.held_films = self._number_films(profiles)
         self.items = [*crowd.items, *self._other_films]
         # Nobody speaks twice, and the profile that a peer holds is the fresher.
-        is_new = np.ones(crowd.levels.shape[0], np.bool_)
-        if not self.has_background:
-            is_new[[crowd.row_of[user] for user in profiles.users if user in crowd.row_of]] = False
-        rest = crowd.levels[np.flatnonzero(is_new)]
-        self.levels = matrix_of(
-            np.concatenate([self.held_levels, rest.data]),
-            np.concatenate([self.held_films, rest.indices]),
-            np.concatenate([profiles.lengths, np.diff(rest.indptr)]),
-            len(self.items),
-        )
-        self.blend = Blend(self.levels)
+        shared = () if self.has_background else crowd.row_of.keys() & profiles.users
+        stale = sorted(crowd.row_of[user] for user in shared)
+        self._held = Matrix(profiles.offsets, self.held_films, self.held_levels, len(self.items))
+        self.levels = _joined(self._held, crowd.levels, stale)
+        tallied = tally(self._held)
+        tallied[:, : len(crowd.items)] += crowd.tally - tally(crowd.levels.take(stale))
+        self.blend = Blend(self.levels, tallied)
         # A penalty that suits the crowd alone is too weak once neighbors, who are alike, join it.
         growth = self.levels.nnz / crowd.levels.nnz if crowd.levels.nnz else 1
         self.crowding = min(growth**2, 2)
@@ -76,11 +71,6 @@ class Panel:
     def film_of(self, item: str) -> int:
         return self.crowd.film_of.get(item, self._other_films.get(item, UNKNOWN))
 
-    def profile(self, row: int) -> tuple[Places, Floats]:
-        """Its films, and their levels."""
-        span = slice(*self.levels.indptr[row : row + 2])
-        return self.levels.indices[span], self.levels.data[span]
-
     def seen_by(self, row: int) -> list[int]:
         """The films that a held user knows and has not rated."""
         profiles, own = self.held.profiles, self.held.seen if row == 0 else ()
@@ -89,16 +79,27 @@ class Panel:
 
     def held_totals(self, values: Floats | NDArray[np.bool_]) -> Floats:
         """For each film, the sum of a value that every held rating has."""
-        return np.bincount(self.held_films, values, len(self.items)).astype(np.float32)
+        everyone = np.ones(self.held_count, np.float32)
+        return self._held.filled(values.astype(np.float32)).per_film(everyone)
 
-    def _number_films(self, profiles: Ratings) -> NDArray[np.int32]:
-        film_by_column = np.zeros(profiles.columns.max(initial=0) + 1, np.int32)
-        film_by_column[profiles.columns] = 1
-        columns = np.flatnonzero(film_by_column)
-        items = list(map(profiles.items.__getitem__, columns.tolist()))
-        films = np.fromiter(map(self.crowd.film_of.get, items, repeat(UNKNOWN)), np.int32)
+    def _number_films(self, profiles: Ratings) -> Films:
+        films = self.crowd.films_of(profiles)
         others = np.flatnonzero(films == UNKNOWN)
-        films[others] = len(self.crowd.items) + np.arange(len(others))
-        self._other_films = {items[at]: int(films[at]) for at in others.tolist()}
-        film_by_column[columns] = films
-        return film_by_column.take(profiles.columns)
+        columns, numbers = np.unique(profiles.columns[others], return_inverse=True)
+        first = len(self.crowd.items)
+        films[others] = first + numbers
+        items = map(profiles.items.__getitem__, columns.tolist())
+        self._other_films = {item: film for film, item in enumerate(items, first)}
+        return films
+
+
+def _joined(held: Matrix, crowd: Matrix, left_out: list[int]) -> Matrix:
+    """The rows of one and then those of the other, but for some, given in rising order."""
+    starts, ends = crowd.offsets[1:][left_out].tolist(), crowd.offsets[left_out].tolist()
+    spans = list(map(slice, [0, *starts], [*ends, None]))
+    return Matrix(
+        offsets_of(np.concatenate([held.lengths, np.delete(crowd.lengths, left_out)])),
+        np.concatenate([held.films, *(crowd.films[span] for span in spans)]),
+        np.concatenate([held.values, *(crowd.values[span] for span in spans)]),
+        held.width,
+    )

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from gossipknn.core.addresses import name_in
 from gossipknn.recommend.advice import Advice
 from gossipknn.recommend.answers import Fan, Source
-from gossipknn.recommend.blend import filled
 from gossipknn.recommend.club import Club
 from gossipknn.recommend.panel import Panel, Places
 from gossipknn.recommend.scale import LIKED, Floats
@@ -26,27 +25,40 @@ class Grounds(NamedTuple):
     fans: tuple[Fan, ...]
 
 
+class _Voices(NamedTuple):
+    """How many there are of each kind."""
+
+    alike: int  # Peers who share a film with the person.
+    neighbors: int
+    peers: int
+    others: int  # Of a background.
+
+
 def grounds_for(advice: Advice, films: Places) -> list[Grounds]:
     panel = advice.panel
-    # Raised by 1, so that a level of 0 differs from no rating.
-    levels = filled(panel.levels, panel.levels.data + 1)[:, films].toarray() - 1
+    levels = panel.levels.of_films(films).dense(unrated=-1)
     levels[0] = -1
     rated, liked = levels >= 0, levels >= LIKED
     rows = np.arange(len(levels))
     is_peer = rows < (panel.held_count if panel.has_background else len(rows))
-    is_alike = is_peer & (panel.levels @ advice.wants > 0)
+    is_alike = is_peer & (panel.levels.per_profile(advice.wants) > 0)
     is_neighbor = rows <= panel.held.neighbor_count
+    groups = np.array([is_alike, is_neighbor, is_peer, ~is_peer], np.float32)
+    raters, likers = ((groups @ each).astype(int).T.tolist() for each in (rated, liked))
 
     def grounds(at: int, causes: list[int]) -> Grounds:
-        backers = liked[:, at] if liked[:, at].any() else rated[:, at]
+        rated_by, liked_by = _Voices(*raters[at]), _Voices(*likers[at])
+        backers = liked_by if any(liked_by) else rated_by
         source: Source
-        if backers[is_alike].any():
-            source, voters = "neighbors", is_neighbor
-        elif backers[is_peer].any():
-            source, voters = "popular", is_peer
+        if backers.alike:
+            source, counts = "neighbors", (rated_by.neighbors, liked_by.neighbors)
+        elif backers.peers:
+            source, counts = "popular", (rated_by.peers, liked_by.peers)
         else:
-            source, voters = "background" if backers.any() else "none", ~is_peer
-        counts = int(rated[voters, at].sum()), int(liked[voters, at].sum())
+            source, counts = (
+                "background" if backers.others else "none",
+                (rated_by.others, liked_by.others),
+            )
         return Grounds(source, *counts, causes, _fans(panel, int(films[at])))
 
     return [grounds(at, causes) for at, causes in enumerate(_causes(panel, films, liked))]
@@ -54,12 +66,12 @@ def grounds_for(advice: Advice, films: Places) -> list[Grounds]:
 
 def _causes(panel: Panel, films: Places, liked: NDArray[np.bool_]) -> list[list[int]]:
     """For each film, those that the person liked and that others often like together with it."""
-    own, own_levels = panel.profile(0)
+    own, own_levels = panel.levels.profile(0)
     own = np.sort(own[own_levels >= LIKED])
-    liked_own = panel.levels[:, own].T
-    liked_own.data = (liked_own.data >= LIKED).astype(np.float32)
+    of_own = panel.levels.of_films(own)
+    liked_own = of_own.filled((of_own.values >= LIKED).astype(np.float32)).to_scipy().T
     # Or those who have seen nearly everything would link every film with every other.
-    say = 1 / np.sqrt(np.diff(panel.levels.indptr).clip(1), dtype=np.float32)
+    say = 1 / np.sqrt(panel.levels.lengths.clip(1), dtype=np.float32)
     say[0] = 0
     say /= say.sum() + 1e-9
     weighted = liked * say[:, None]

@@ -11,8 +11,9 @@ from gossipknn.data.catalog import Catalog, Film
 from gossipknn.errors import InputError
 from gossipknn.recommend.advice import Advice, ranked
 from gossipknn.recommend.answers import ANY_FILM, Filter, GroupFilm, Recommendation
+from gossipknn.recommend.crowd import UNKNOWN
 from gossipknn.recommend.hints import favor_shared_genres, heed_catalog, lift_recent_films
-from gossipknn.recommend.panel import UNKNOWN, Panel, Places
+from gossipknn.recommend.panel import Panel, Places
 from gossipknn.recommend.reasons import grounds_for
 from gossipknn.recommend.scale import MIDDLE
 

@@ -38,17 +38,20 @@ class Scales(NamedTuple):
     @classmethod
     def of(cls, ratings: Ratings, usual: Scale | None = None) -> Self:
         """A profile that does not show its scale is taken to use the usual one, if it fits."""
-        lengths, limit = ratings.lengths, _limits(ratings, usual)
-        is_slip = np.abs(ratings.values) > np.repeat(limit, lengths)
-        values = np.where(is_slip, np.nan, ratings.values)
-        least, most = (_by_row(end, ratings.offsets, values) for end in (np.fmin, np.fmax))
+        lengths, values = ratings.lengths, ratings.values
+        least, most = (_by_row(end, ratings.offsets, values) for end in (np.minimum, np.maximum))
+        limit = _limits(ratings, np.maximum(most, -least), usual)
+        if (np.maximum(most, -least) > limit).any():
+            values = np.where(_slips(ratings, limit), np.nan, values)
+            least, most = (_by_row(end, ratings.offsets, values) for end in (np.fmin, np.fmax))
         size, is_long = np.maximum(most, -least), lengths >= _TELLING
         is_shown = is_long & (least < most)
-        is_signed = sums_by_row(ratings.offsets, values < 0) > is_long  # Among many, one is a slip.
+        if (is_signed := least < 0).any():  # Among many, one is a slip.
+            is_signed = sums_by_row(ratings.offsets, values < 0) > is_long
 
         # One star is the worst of five, but the best of thumbs and of fractions.
         is_fraction = (size <= 1) & (is_shown | (least < 0.5) | (most % 0.5 > 0)) & (lengths > 0)
-        guessed = np.select([size <= 5, size <= 10], [5, 10], size)
+        guessed = np.where(size <= 5, 5, np.maximum(size, 10))
         least_top = min(_FAINT_PRAISE, usual.high) if usual else _FAINT_PRAISE
         shown = np.where(is_signed, size, np.maximum(size, least_top))
         high = np.where(is_fraction, 1, np.where(is_shown, shown, guessed))
@@ -76,7 +79,7 @@ class Scales(NamedTuple):
         return levels
 
     def slips(self, ratings: Ratings) -> NDArray[np.bool_]:
-        return np.abs(ratings.values) > np.repeat(self.limit, ratings.lengths)
+        return _slips(ratings, self.limit)
 
     def stars(self, row: int, levels: Floats) -> Floats:
         stars: Floats = self.low[row] + levels.clip(0, 1) * (self.high[row] - self.low[row])
@@ -106,16 +109,21 @@ def off_scale(profile: Mapping[str, float]) -> list[str]:
     return list(compress(ratings.items, Scales.of(ratings).slips(ratings)))
 
 
-def _limits(ratings: Ratings, usual: Scale | None) -> Floats:
+def _limits(ratings: Ratings, greatest: Floats, usual: Scale | None) -> Floats:
     """The lowest top that nine ratings in ten keep to, or twice one that two in three keep to."""
-    lengths, sizes = ratings.lengths, np.abs(ratings.values)
-    limits = np.full(len(lengths), np.inf, np.float32)
+    lengths, limits = ratings.lengths, np.full(len(greatest), np.inf, np.float32)
     for top in _TOPS:
-        if (limits > top).any():
-            above = sums_by_row(ratings.offsets, sizes > top)
-            fits = [above <= lengths // 10, above <= (lengths + 1) // 3]
-            limits = np.minimum(limits, np.select(fits, [top, 2 * top], np.inf), dtype=np.float32)
+        if (greatest <= top).all():
+            limits = limits.clip(max=top)
+            break
+        above = sums_by_row(ratings.offsets, np.abs(ratings.values) > top)
+        fits = [above <= lengths // 10, above <= (lengths + 1) // 3]
+        limits = np.minimum(limits, np.select(fits, [top, 2 * top], np.inf), dtype=np.float32)
     return limits.clip(usual.high if usual else 0)
+
+
+def _slips(ratings: Ratings, limits: Floats) -> NDArray[np.bool_]:
+    return np.abs(ratings.values) > np.repeat(limits, ratings.lengths)
 
 
 def sums_by_row(offsets: NDArray[Any], values: NDArray[Any]) -> Floats:

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from gossipknn.recommend.blend import Blend, filled
+from gossipknn.compute.compiling import kernel
+from gossipknn.recommend.blend import Blend
+from gossipknn.recommend.matrix import Films, Offsets, summing
 from gossipknn.recommend.scale import Floats, sums_by_row
 
 # Each bias is shrunk as if it had this many more ratings, all of them average.
@@ -17,22 +19,21 @@ class Stars:
     """Biases fitted to everyone's levels, and what they leave unexplained."""
 
     def __init__(self, blend: Blend) -> None:
-        self._blend, levels = blend, blend.levels
-        lengths = np.diff(levels.indptr)
-        counts = lengths.astype(np.float32)
+        levels = blend.levels
+        self._rated, counts = (
+            levels.filled(np.ones_like(levels.values)),
+            levels.lengths.astype(np.float32),
+        )
         self._mean = blend.totals.sum() / max(levels.nnz, 1)
-        by_row = sums_by_row(levels.indptr, levels.data) - self._mean * counts
+        by_row = sums_by_row(levels.offsets, levels.values) - self._mean * counts
         by_film = blend.totals - self._mean * blend.raters
         self._leniencies = by_row / (counts + _PERSON_DOUBT)
-        film = (by_film - blend.rated_by_film @ self._leniencies) / (blend.raters + _FILM_DOUBT)
-        expected = film.take(levels.indices)
-        person = (by_row - sums_by_row(levels.indptr, expected)) / (counts + _PERSON_DOUBT)
+        film = (by_film - self._rated.per_film(self._leniencies)) / (blend.raters + _FILM_DOUBT)
+        person, squares = np.empty((2, len(levels)), np.float32)
+        self._residuals = levels.filled(np.empty_like(levels.values))
+        _fit_people(*levels.arrays, self._mean + film, person, self._residuals.values, squares)
         self._person_biases, self._film_biases = person, film
-
-        expected += np.repeat(self._mean + person, lengths)
-        self._residuals = filled(levels, levels.data - expected)
         # With one typical residual more, so that a single shared film is no perfect agreement.
-        squares = sums_by_row(levels.indptr, self._residuals.data**2)
         self._norms = np.sqrt(squares + squares.sum() / max(levels.nnz, 1) + 1e-12)
 
     def usual(self, row: int) -> float:
@@ -42,13 +43,46 @@ class Stars:
     def predict(self, row: int, say: Floats | float = 1) -> Floats:
         """For every film, and last for one that nobody rated. `say` is 0 for a row with none."""
         residuals, own = self._residuals, np.zeros(len(self._film_biases), np.float32)
-        span = slice(*residuals.indptr[row : row + 2])
-        own[residuals.indices[span]] = residuals.data[span] / self._norms[row]
-        agreements = (residuals @ own) / self._norms * say
+        films, own_residuals = residuals.profile(row)
+        own[films] = own_residuals / self._norms[row]
+        agreements = residuals.per_profile(own) / self._norms * say
         agreements = np.maximum(agreements, _OPPOSITES * agreements)
         agreements[row] = 0
-        nudges = _GAIN * (filled(self._blend.levels_by_film, residuals.data) @ agreements)
-        nudges /= self._blend.rated_by_film @ np.abs(agreements) + _BASELINE_WEIGHT
+        nudges = _GAIN * residuals.per_film(agreements)
+        nudges /= self._rated.per_film(np.abs(agreements)) + _BASELINE_WEIGHT
         departures = np.append(self._film_biases + nudges, np.float32(0))
         levels: Floats = self._mean + self._person_biases[row] + departures
         return levels
+
+
+@kernel
+def _fit_people(
+    offsets: Offsets,
+    films: Films,
+    levels: Floats,
+    expected: Floats,
+    biases: Floats,
+    residuals: Floats,
+    squares: Floats,
+) -> None:
+    for row in range(len(biases)):
+        span = slice(offsets[row], offsets[row + 1])
+        biases[row], squares[row] = _fit_person(
+            films[span], levels[span], expected, residuals[span]
+        )
+
+
+@summing
+def _fit_person(
+    films: Films, levels: Floats, expected: Floats, residuals: Floats
+) -> tuple[np.float32, np.float32]:
+    """Their bias against the level expected of each film, and the sum of squares that it leaves."""
+    total = squares = np.float32(0)
+    for at in range(len(films)):
+        residuals[at] = levels[at] - expected[np.uint32(films[at])]
+        total += residuals[at]
+    bias = total / np.float32(len(films) + _PERSON_DOUBT)
+    for at in range(len(films)):
+        residuals[at] -= bias
+        squares += residuals[at] * residuals[at]
+    return bias, squares

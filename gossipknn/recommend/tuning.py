@@ -2,14 +2,12 @@
 
 import zlib
 from collections.abc import Iterable
-from functools import cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
-from gossipknn.core.ratings import offsets_of
-from gossipknn.recommend.blend import Blend, Caution, Matrix
+from gossipknn.recommend.blend import Blend, Caution
+from gossipknn.recommend.matrix import AT_ONCE, Matrix
 from gossipknn.recommend.scale import LOVED, Floats
 
 # Dense ratings bear out the first ones, and sparse ratings only the last.
@@ -22,6 +20,7 @@ CAUTIONS = (
     Caution(24, 0.1, 0.1),
     Caution(24, 0.1, 0.3),
 )
+_PENALTIES = sorted({caution.penalty for caution in CAUTIONS})
 BOLD = Caution(4, 0.35, 0)  # For films like a film, where what is popular is beside the point.
 UNTESTED = CAUTIONS[1]  # For a sample that is too small to choose by.
 # By how much each must win. The first, or lists would flit between it and the next by luck. The
@@ -33,32 +32,31 @@ FAMOUS, _FAIR_SHARE, _GREATEST_CHARGE = 100, 0.7, 0.1
 _HIDDEN_SHARE = 0.2
 _FEWEST_PUPILS, _MOST_PUPILS = 100, 1_500  # Fewer would choose by luck.
 _PUPILS_RATINGS = 100_000  # Long profiles tell more each, so fewer of them are tested.
-_AT_ONCE = 32
 _LIST, _DEPTH = 10, 30  # Places that are shown, and that earn a mark: ten would leave more to luck.
 
 
 def choose_caution(levels: Matrix, users: Iterable[str], items: Iterable[str]) -> Caution:
     # Lots go by name, so a sample that has changed little sets nearly the same test.
     user_lots, item_lots = _lots(users), _lots(items)
-    lots = np.repeat(user_lots, np.diff(levels.indptr)) * item_lots[levels.indices]
-    is_hidden = lots < _HIDDEN_SHARE * 2**32
-    known, sought = _where(levels, ~is_hidden), _where(levels, is_hidden & (levels.data >= LOVED))
-    lengths = np.diff(known.indptr)
-    pupils = np.flatnonzero((np.diff(sought.indptr) > 0) & (lengths > 0))
+    is_hidden = user_lots[levels.rows] * item_lots[levels.films] < _HIDDEN_SHARE * 2**32
+    known, sought = levels.where(~is_hidden), levels.where(is_hidden & (levels.values >= LOVED))
+    lengths = known.lengths
+    pupils = np.flatnonzero((sought.lengths > 0) & (lengths > 0))
     pupils = pupils[np.argsort(user_lots[pupils], kind="stable")[:_MOST_PUPILS]]
-    if len(pupils) < _FEWEST_PUPILS or levels.shape[1] < _DEPTH:
+    if len(pupils) < _FEWEST_PUPILS or levels.width < _DEPTH:
         return UNTESTED
     pupils = pupils[: max(np.sum(lengths[pupils].cumsum() <= _PUPILS_RATINGS), _FEWEST_PUPILS)]
     blend, loved = Blend(known), loved_shares(known)
     famous = np.argsort(-blend.raters, kind="stable")[:FAMOUS]
     accuracy, famous_places = np.zeros((2, len(CAUTIONS)))
-    for start in range(0, len(pupils), _AT_ONCE):
-        rows = pupils[start : start + _AT_ONCE].tolist()
-        wants, rated, answers = known[rows].T.toarray("C"), known[rows].tocoo().coords, sought[rows]
-        weights = cache(partial(blend.weights, wants, rows))
+    for start in range(0, len(pupils), AT_ONCE):
+        rows = pupils[start : start + AT_ONCE].tolist()
+        rated, answers = known.take(rows), sought.take(rows)
+        weights = blend.weights(rated.dense().T.copy(), rows, _PENALTIES)
+        blended = [known.per_film(each).T.copy() for each in weights]
         for at, caution in enumerate(CAUTIONS):
-            scores = blend.scores(weights(caution.penalty), loved, caution).T.copy()
-            scores[rated] = -np.inf
+            scores = blend.scores(blended[_PENALTIES.index(caution.penalty)], loved, caution)
+            scores[rated.rows, rated.films] = -np.inf
             best = np.sort(np.partition(scores, -_DEPTH)[:, -_DEPTH:])
             accuracy[at] += _sum_of_ndcg(scores, best, answers)
             famous_places[at] += np.sum(scores[:, famous] > best[:, [-_LIST - 1]])
@@ -68,24 +66,18 @@ def choose_caution(levels: Matrix, users: Iterable[str], items: Iterable[str]) -
 
 
 def loved_shares(levels: Matrix) -> Floats:
-    lovers = np.bincount(levels.indices, levels.data >= LOVED, levels.shape[1])
-    return np.asarray(lovers / max(levels.shape[0], 1), np.float32)
+    lovers = np.bincount(levels.films, levels.values >= LOVED, levels.width)
+    return np.asarray(lovers / max(len(levels), 1), np.float32)
 
 
 def _sum_of_ndcg(scores: Floats, best: Floats, sought: Matrix) -> float:
-    """Each has a row for a person. `best` has their highest scores, in rising order."""
-    discounts, total = 1 / np.log2(np.arange(_DEPTH) + 2), 0.0
-    for row, films in enumerate(np.split(sought.indices, sought.indptr[1:-1])):
-        places = _DEPTH - np.searchsorted(best[row], scores[row, films])
-        total += discounts[places[places < _DEPTH] - 1].sum() / discounts[: len(films)].sum()
-    return total
+    """Each has a row for a person. `best` has their highest scores."""
+    discounts, rows = 1 / np.log2(np.arange(_DEPTH) + 2), sought.rows
+    places = (best[rows] >= scores[rows, sought.films][:, None]).sum(axis=1)
+    ideals = discounts.cumsum()[sought.lengths.clip(max=_DEPTH) - 1]
+    return float(np.sum(discounts[places - 1] / ideals[rows], where=places < _DEPTH))
 
 
 def _lots(names: Iterable[str]) -> NDArray[np.uint32]:
     """Odd, so that the products of two kinds, which wrap around, are spread evenly."""
     return np.array([zlib.crc32(name.encode(errors="replace")) | 1 for name in names], np.uint32)
-
-
-def _where(levels: Matrix, kept: NDArray[np.bool_]) -> Matrix:
-    offsets = offsets_of(kept)[levels.indptr].astype(levels.indices.dtype)
-    return csr_array((levels.data[kept], levels.indices[kept], offsets), levels.shape)
