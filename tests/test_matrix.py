@@ -31,7 +31,7 @@ def matrix_of(table):
     return Matrix(offsets_of(is_rated.sum(axis=1)), films, table[is_rated], WIDTH)
 
 
-@pytest.mark.parametrize("columns", [(), (1,), (3,), (AT_ONCE,)])
+@pytest.mark.parametrize("columns", [(), (1,), (3,), (AT_ONCE,), (AT_ONCE + 1,)])
 def test_products_are_those_of_the_dense_table(table, random, columns):
     matrix, dense = matrix_of(table), np.nan_to_num(table)
     of_films, of_rows = (random.random((size, *columns), np.float32) for size in (WIDTH, ROWS))

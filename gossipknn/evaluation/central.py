@@ -27,6 +27,9 @@ ALS_CHOICES = {
     "regularization": (1, 3, 10, 30, 100, 300),
     "alpha": (1, 2, 4, 8, 16, 32, 64),
 }
+_USUAL_DEPTH = 250  # Tuning seldom tries a greater k, and the search takes longer with each.
+
+_Neighbors = dict[int, tuple[NDArray[Any], NDArray[Any]]]  # By row: rows, and similarities.
 
 
 class Central:
@@ -42,12 +45,14 @@ class Central:
         self._place_of = np.argsort(self._by_likes).astype(np.int32)
         self._column_of = {item: column for column, item in enumerate(train.items)}
         self._places = self._place_of[train.columns]
-        levels = self._matrix(
+        self._levels = self._matrix(
             np.clip((train.values - low) / (high - low), 0, 1)
             if train.has_stars
             else Scales.of(train).levels(train)
         )
-        self._levels, self._stars = levels.to_scipy(), Stars(Blend(levels))
+        self._stars = Stars(Blend(self._levels))
+        self._depth = 0
+        self._found: _Neighbors = {}
 
     def ours(self) -> Method:
         """Our own recommender, with everybody in view."""
@@ -64,13 +69,14 @@ class Central:
 
     def vote(self, k: int) -> Method:
         """The sum of similarity times rating over the k nearest users by cosine."""
-        train, nearest_to = self._train, self._nearest
-        ratings = self._matrix(train.values).to_scipy() if train.has_stars else self._levels
+        train, nearest_to = self._train, self._nearest(k)
+        ratings = self._matrix(train.values) if train.has_stars else self._levels
 
         def answer(row: int, asked: Asked) -> Answer:
             found, similarities = (each[:k] for each in nearest_to[row])
-            scores = similarities[found >= 0] @ ratings[found[found >= 0]]
-            return Answer(self._best(row, scores), self._predict(row, asked, found[found >= 0]))
+            voters, say = found[found >= 0], np.zeros(len(ratings), np.float32)
+            say[voters] = similarities[found >= 0]
+            return Answer(self._best(row, ratings.per_film(say)), self._predict(row, asked, voters))
 
         return answer
 
@@ -85,12 +91,14 @@ class Central:
         levels, rows, gram = self._levels, self._exam.rows, self._gram.copy(order="F")
         gram[np.diag_indices_from(gram)] += penalty
         inverse = scipy.linalg.inv(gram, overwrite_a=True, check_finite=False)
-        if len(gram) == levels.shape[1]:
-            products, diagonal = levels[rows] @ inverse, inverse.diagonal()
+        if len(gram) == levels.width:
+            products, diagonal = levels.take(rows).per_profile(inverse), inverse.diagonal()
         else:  # XP = inv(XX' + penalty I) X
-            products = inverse @ levels
-            diagonal = (1 - (levels * products).sum(axis=0)) / penalty
-            products = products[rows]
+            products = levels.per_film(inverse).T
+            explained = np.bincount(
+                levels.films, levels.values * products[levels.rows, levels.films], levels.width
+            )
+            products, diagonal = products[rows], (1 - explained) / penalty
         products /= -diagonal
         scores = dict(zip(rows, products, strict=True))
         return lambda row, _: Answer(self._best(row, scores[row]), None)
@@ -99,7 +107,7 @@ class Central:
         """`implicit`'s, which takes a rating as a like, with a confidence of 1 + alpha x level."""
         from implicit.cpu.als import AlternatingLeastSquares
 
-        likes = self._levels.copy()
+        likes = self._levels.to_scipy()
         likes.data[likes.data < MIDDLE] = 0
         likes.eliminate_zeros()
         likes.data = 1 + alpha * likes.data
@@ -112,14 +120,28 @@ class Central:
     @cached_property
     def _gram(self) -> Any:
         """X'X or XX', whichever is the smaller to invert."""
-        tall = self._levels if self._levels.shape[0] >= self._levels.shape[1] else self._levels.T
+        levels = self._levels.to_scipy()
+        tall = levels if levels.shape[0] >= levels.shape[1] else levels.T
         return (tall.T @ tall).toarray()
 
+    def _nearest(self, k: int) -> _Neighbors:
+        """At least k for each user, best first, so that one search serves many k."""
+        if k > self._depth:
+            self._depth = _USUAL_DEPTH if k <= _USUAL_DEPTH else max(k, *VOTE_KS)
+            rows, depth = self._exam.rows, min(self._depth, len(self._train.users))
+            found = nearest(self._train, np.array(rows), depth, "cosine")
+            self._found = dict(zip(rows, zip(*found, strict=True), strict=True))
+        return self._found
+
     @cached_property
-    def _nearest(self) -> dict[int, tuple[NDArray[Any], NDArray[Any]]]:
-        rows, k = self._exam.rows, min(VOTE_KS[-1], len(self._train.users))
-        found, similarities = nearest(self._train, np.array(rows), k, "cosine")
-        return dict(zip(rows, zip(found, similarities, strict=True), strict=True))
+    def _known_to(self) -> dict[int, NDArray[Any]]:
+        """The places of what each user has rated or seen."""
+        train, known = self._train, {}
+        for row in self._exam.rows:
+            seen = map(self._column_of.get, train.seen.get(train.users[row], ()))
+            places = self._place_of[[column for column in seen if column is not None]]
+            known[row] = np.append(self._levels.profile(row)[0], places)
+        return known
 
     def _matrix(self, values: NDArray[Any]) -> Matrix:
         train = self._train
@@ -127,19 +149,16 @@ class Central:
 
     def _best(self, row: int, scores: NDArray[Any]) -> NDArray[Any]:
         """Ties go to the most liked, so that no method is lost on a user with no ratings."""
-        scores, best, train = scores.copy(), [], self._train
-        seen = map(self._column_of.get, train.seen.get(train.users[row], ()))
-        scores[self._place_of[[column for column in seen if column is not None]]] = -np.inf
-        scores[self._places[slice(*train.offsets[row : row + 2])]] = -np.inf
-        for _ in range(min(LIST_LENGTH, int(np.sum(scores > -np.inf)))):
-            best.append(scores.argmax())
-            scores[best[-1]] = -np.inf
+        scores, best = scores.copy(), []
+        scores[self._known_to[row]] = -np.inf
+        while len(best) < LIST_LENGTH and scores[place := scores.argmax()] > -np.inf:
+            best.append(place)
+            scores[place] = -np.inf
         return self._by_likes[best]
 
     def _predict(self, row: int, asked: Asked, advisers: NDArray[Any]) -> Floats | None:
         if asked is None:
             return None
-        say, (low, high) = np.zeros(len(self._train.users), np.float32), self._exam.scale
-        say[advisers] = 1
-        levels = self._stars.predict(row, say)[self._place_of[asked]]
+        low, high = self._exam.scale
+        levels = self._stars.predict(row, advisers)[self._place_of[asked]]
         return np.asarray(low + (high - low) * levels.clip(0, 1))

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain
+from math import log2
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gossipknn.compute.cores import in_parallel
+from gossipknn.compute.cores import in_shares
 from gossipknn.core.ratings import Ratings
 from gossipknn.errors import InputError
 from gossipknn.evaluation.splits import Split
@@ -15,8 +17,9 @@ from gossipknn.recommend.scale import LOVED, Floats, Scale
 from gossipknn.recommend.tuning import FAMOUS
 
 LIST_LENGTH = 10
+_ANSWER_WEIGHT = 1_000  # In the small jobs that `in_shares` counts.
 _LEAST_COUNT = 1e-30  # Any use at all is a hit.
-_DISCOUNTS = 1 / np.log2(np.arange(LIST_LENGTH) + 2)
+_DISCOUNTS = [1 / log2(place + 2) for place in range(LIST_LENGTH)]
 
 
 class Answer(NamedTuple):
@@ -41,6 +44,12 @@ class Marks:
     answered: float  # The share of the users who were there. The other marks are of these alone.
 
 
+class _HeldOut(NamedTuple):
+    columns: NDArray[np.int32]
+    ratings: Floats
+    relevant: set[int]  # Columns.
+
+
 class Exam:
     """The same questions for every method, about a sample of the users with held-out ratings."""
 
@@ -50,7 +59,8 @@ class Exam:
         self.relevant_from = low + LOVED * (high - low) if self.train.has_stars else _LEAST_COUNT
         tested = np.flatnonzero(self.test.lengths)
         self.rows: list[int] = np.random.default_rng(seed).permutation(tested)[:most_users].tolist()
-        if not (self.test.take(self.rows).values >= self.relevant_from).any():
+        self._held_out = {row: self._held_out_of(row) for row in self.rows}
+        if not any(each.relevant for each in self._held_out.values()):
             raise InputError(
                 f"no held-out rating is {self.relevant_from:.3g} or more, so there is nothing for "
                 "a recommender to find: evaluate on more ratings, or hold out more of them"
@@ -65,21 +75,26 @@ class Exam:
         return self.mark(method, with_stars=False).ndcg
 
     def mark(self, method: Method, *, with_stars: bool = True) -> Marks:
-        test, with_stars = self.test, with_stars and self.test.has_stars
-        spans = {row: slice(*test.offsets[row : row + 2]) for row in self.rows}
-        answers = in_parallel(
-            lambda row: method(row, test.columns[spans[row]] if with_stars else None), self.rows
-        )
+        with_stars = with_stars and self.test.has_stars
+
+        def ask(share: slice) -> list[Answer | None]:
+            return [
+                method(row, self._held_out[row].columns if with_stars else None)
+                for row in self.rows[share]
+            ]
+
+        answers = chain.from_iterable(in_shares(ask, len(self.rows), _ANSWER_WEIGHT))
         given = {row: answer for row, answer in zip(self.rows, answers, strict=True) if answer}
         gains, recalls, errors = {}, [], []
         for row, (best, stars) in given.items():
-            columns, ratings = test.columns[spans[row]], test.values[spans[row]]
+            _, ratings, relevant = self._held_out[row]
             if stars is not None:
                 errors.append(stars - ratings)
-            relevant = columns[ratings >= self.relevant_from]
-            if len(relevant):
-                hits = np.flatnonzero(np.isin(best, relevant))
-                gains[row] = _DISCOUNTS[hits].sum() / _DISCOUNTS[: len(relevant)].sum()
+            if relevant:
+                hits = [
+                    _DISCOUNTS[at] for at, column in enumerate(best.tolist()) if column in relevant
+                ]
+                gains[row] = sum(hits) / sum(_DISCOUNTS[: len(relevant)])
                 recalls.append(len(hits) / len(relevant))
         places = [column for answer in given.values() for column in answer.best.tolist()]
         of_few = [gain for row, gain in gains.items() if self._has_few[row]]
@@ -92,6 +107,11 @@ class Exam:
             ndcg_few=_mean(of_few) if of_few else None,
             answered=len(given) / len(self.rows),
         )
+
+    def _held_out_of(self, row: int) -> _HeldOut:
+        span = slice(*self.test.offsets[row : row + 2])
+        columns, ratings = self.test.columns[span], self.test.values[span]
+        return _HeldOut(columns, ratings, set(columns[ratings >= self.relevant_from].tolist()))
 
 
 def scale_of(ratings: Ratings) -> Scale:

@@ -40,7 +40,7 @@ def tally(levels: Matrix) -> Floats:
 
 
 class Blend:
-    """Works for up to AT_ONCE people: each is a column of `wants`, and of the weights."""
+    """Works for several people at once: each is a column of `wants`, and of the weights."""
 
     def __init__(self, levels: Matrix, tallied: Floats | None = None) -> None:
         self.levels = levels

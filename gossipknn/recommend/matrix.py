@@ -21,7 +21,7 @@ Offsets = NDArray[np.int64]
 Films = NDArray[np.int32]
 _Arrays = tuple[Offsets, Films, Floats]
 
-AT_ONCE = STRIP_BYTES // 4  # The most columns in one product. Any number but 1 takes as long.
+AT_ONCE = STRIP_BYTES // 4  # Columns in one pass. Any fewer but 1 take as long.
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +61,7 @@ class Matrix:
         """With other values in the same places."""
         return type(self)(self.offsets, self.films, values, self.width)
 
-    def take(self, rows: list[int]) -> Self:
+    def take(self, rows: list[int] | NDArray[Any]) -> Self:
         lengths = self.lengths[rows]
         at = positions_of(self.offsets[rows], lengths)
         return type(self)(offsets_of(lengths), self.films[at], self.values[at], self.width)
@@ -88,7 +88,7 @@ class Matrix:
         return csr_array(self.arrays[::-1], (len(self), self.width), copy=True)
 
     def per_profile(self, of_films: Floats) -> Floats:
-        """The product with a vector, or with up to AT_ONCE columns."""
+        """The product with a vector, or with several columns."""
         if of_films.shape[1:] > (1,):
             return self._times_columns(of_films)
         sums = np.empty((len(self), *of_films.shape[1:]), np.float32)
@@ -110,11 +110,14 @@ class Matrix:
         return type(self)(offsets, rows, by_film.data, len(self))
 
     def _times_columns(self, columns: Floats) -> Floats:
-        count = columns.shape[1]
-        strip = columns if count == AT_ONCE else np.pad(columns, [(0, 0), (0, AT_ONCE - count)])
-        sums = np.zeros((len(self), AT_ONCE), np.float32)
-        _sum_strips(*self.arrays, np.ascontiguousarray(strip), sums)
-        return sums[:, :count]
+        count, strips = columns.shape[1], []
+        for start in range(0, count, AT_ONCE):
+            strip = columns[:, start : start + AT_ONCE]
+            if missing := AT_ONCE - strip.shape[1]:
+                strip = np.pad(strip, [(0, 0), (0, missing)])
+            strips.append(np.zeros((len(self), AT_ONCE), np.float32))
+            _sum_strips(*self.arrays, np.ascontiguousarray(strip), strips[-1])
+        return np.hstack(strips)[:, :count]
 
 
 def summing(function: Function) -> Function:
@@ -146,6 +149,8 @@ def _sum_by_film(
 ) -> None:
     for row in range(len(of_rows)):
         weight = of_rows[row]
+        if weight == 0:
+            continue
         for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
             sums[np.uint32(films[at])] += weight * values[at]
 

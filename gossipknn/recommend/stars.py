@@ -1,6 +1,9 @@
 """The level that a person would give: a baseline, plus how far the like-minded were from it."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from gossipknn.compute.compiling import kernel
 from gossipknn.recommend.blend import Blend
@@ -20,15 +23,13 @@ class Stars:
 
     def __init__(self, blend: Blend) -> None:
         levels = blend.levels
-        self._rated, counts = (
-            levels.filled(np.ones_like(levels.values)),
-            levels.lengths.astype(np.float32),
-        )
+        self._ones, counts = np.ones_like(levels.values), levels.lengths.astype(np.float32)
         self._mean = blend.totals.sum() / max(levels.nnz, 1)
         by_row = sums_by_row(levels.offsets, levels.values) - self._mean * counts
         by_film = blend.totals - self._mean * blend.raters
         self._leniencies = by_row / (counts + _PERSON_DOUBT)
-        film = (by_film - self._rated.per_film(self._leniencies)) / (blend.raters + _FILM_DOUBT)
+        by_film -= levels.filled(self._ones).per_film(self._leniencies)
+        film = by_film / (blend.raters + _FILM_DOUBT)
         person, squares = np.empty((2, len(levels)), np.float32)
         self._residuals = levels.filled(np.empty_like(levels.values))
         _fit_people(*levels.arrays, self._mean + film, person, self._residuals.values, squares)
@@ -40,16 +41,18 @@ class Stars:
         """A person's mean level, or nearer everyone's if they have rated little."""
         return float(self._mean + self._leniencies[row])
 
-    def predict(self, row: int, say: Floats | float = 1) -> Floats:
-        """For every film, and last for one that nobody rated. `say` is 0 for a row with none."""
-        residuals, own = self._residuals, np.zeros(len(self._film_biases), np.float32)
-        films, own_residuals = residuals.profile(row)
+    def predict(self, row: int, advisers: NDArray[Any] | None = None) -> Floats:
+        """For every film, and last for one that nobody rated. By default, all others advise."""
+        films, own_residuals = self._residuals.profile(row)
+        own = np.zeros(len(self._film_biases), np.float32)
         own[films] = own_residuals / self._norms[row]
-        agreements = residuals.per_profile(own) / self._norms * say
+        rows = np.arange(len(self._norms)) if advisers is None else advisers
+        residuals = self._residuals if advisers is None else self._residuals.take(advisers)
+        agreements = residuals.per_profile(own) / self._norms[rows] * (rows != row)
         agreements = np.maximum(agreements, _OPPOSITES * agreements)
-        agreements[row] = 0
         nudges = _GAIN * residuals.per_film(agreements)
-        nudges /= self._rated.per_film(np.abs(agreements)) + _BASELINE_WEIGHT
+        rated = residuals.filled(self._ones[: residuals.nnz])
+        nudges /= rated.per_film(np.abs(agreements)) + _BASELINE_WEIGHT
         departures = np.append(self._film_biases + nudges, np.float32(0))
         levels: Floats = self._mean + self._person_biases[row] + departures
         return levels
