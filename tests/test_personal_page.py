@@ -10,8 +10,9 @@ from club import COMMON, write_catalog
 from conftest import eventually
 from playwright.async_api import expect
 
+from gossipknn.core.ratings import Ratings
 from gossipknn.data.catalog import Film
-from gossipknn.personal.likeness import Likeness
+from gossipknn.personal.likeness import likenesses
 from gossipknn.personal.page.server import listening_socket
 from gossipknn.personal.state import Preferences
 
@@ -296,5 +297,6 @@ def test_likeness_goes_by_stars_and_not_by_films_in_common():
         "Opposite": {item: 5.5 - stars for item, stars in own.items()},
         "Too soon to tell": {"0": 5, "another": 1},
     }
-    assert [Likeness("", own, theirs).verdict for theirs in others.values()] == list(others)
-    assert len(Likeness("", own, others["Opposite"]).disagreements) == 18
+    found = {one.address: one for one in likenesses(Ratings.from_profiles({"": own} | others))}
+    assert [found[name].verdict for name in others] == list(others)
+    assert len(found["Opposite"].disagreements) == 18

@@ -8,7 +8,7 @@ from gossipknn.core.settings import Settings
 from gossipknn.data.generate import generate
 from gossipknn.recommend.offline import neighborhood_in
 from gossipknn.recommend.recommender import predict, recommend
-from gossipknn.recommend.scale import levels_of, off_scale
+from gossipknn.recommend.scale import Scales, off_scale
 
 LONG = [1, 2, 3, 4, 5] * 2
 
@@ -46,7 +46,8 @@ def numbered(values):
     ],
 )
 def test_a_profile_is_read_on_its_own_scale(values, levels):
-    assert [*levels_of(numbered(values)).values()] == pytest.approx(levels, abs=1e-6)
+    ratings = Ratings.from_profiles({"": numbered(values)})
+    assert Scales.of(ratings).levels(ratings).tolist() == pytest.approx(levels, abs=1e-6)
 
 
 @pytest.mark.parametrize(

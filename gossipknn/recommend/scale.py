@@ -98,11 +98,6 @@ def usual_scale(sample: Ratings) -> Scale | None:
     return Scale(-high if is_signed.mean() > 0.25 else high / 5, high)  # Many never use the minus.
 
 
-def levels_of(profile: Mapping[str, float]) -> dict[str, float]:
-    ratings = Ratings.from_profiles({"": profile})
-    return dict(zip(ratings.items, Scales.of(ratings).levels(ratings).tolist(), strict=True))
-
-
 def off_scale(profile: Mapping[str, float]) -> list[str]:
     """The items whose rating is too large for the scale of the person's other ratings."""
     ratings = Ratings.from_profiles({"": profile})

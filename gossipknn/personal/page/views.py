@@ -16,7 +16,7 @@ from gossipknn.data.titles import normalized, split_year
 from gossipknn.errors import InputError
 from gossipknn.node.absence import KEEP_DAYS
 from gossipknn.personal.consent import disclosure
-from gossipknn.personal.likeness import Likeness
+from gossipknn.personal.likeness import likenesses
 from gossipknn.personal.page.rendering import PERSON, Screenful, digest, page_number, render
 from gossipknn.personal.person import Person
 from gossipknn.recommend.answers import Filter
@@ -85,17 +85,17 @@ async def export(request: web.Request, problem: str = "") -> web.Response:
 
 async def neighbors(request: web.Request) -> web.Response:
     view = await _view(request)
-    everyone = await asyncio.to_thread(lambda: list(map(partial(_likeness, view), _rows_of(view))))
+    everyone = await asyncio.to_thread(likenesses, view.profiles)
     page = Screenful.of(sorted(everyone, key=lambda one: (one.grade, one.gap)), request, ROWS)
     return render(request, "neighbors", page=page, names=_names_in(view), keep_days=KEEP_DAYS)
 
 
 async def neighbor(request: web.Request) -> web.Response:
     view, address = await _view(request), request.query.get("who", "")
-    row = next((row for row in _rows_of(view) if view.profiles.users[row] == address), None)
-    if row is None:
+    everyone = await asyncio.to_thread(likenesses, view.profiles)
+    one = next((one for one in everyone if one.address == address), None)
+    if one is None:
         return render(request, "neighbor", name="a former member", one=None)
-    one = _likeness(view, row)
     lists = {
         "common": one.common,
         "agree": one.agreements,
@@ -235,15 +235,6 @@ def _watched(person: Person) -> set[str]:
     doubtful = (entry for entry in person.export.entries if entry.outcome is Outcome.DOUBTFUL)
     guesses = {item for entry in doubtful for item in entry.candidates}
     return person.collection.state.watched.rows.keys() - guesses
-
-
-def _rows_of(view: Neighborhood) -> range:
-    """Everyone but the person."""
-    return range(1, len(view.profiles.users))
-
-
-def _likeness(view: Neighborhood, row: int) -> Likeness:
-    return Likeness(view.profiles.users[row], view.profiles.profile(0), view.profiles.profile(row))
 
 
 def _names_in(view: Neighborhood) -> dict[str, str]:
