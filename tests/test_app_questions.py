@@ -10,6 +10,8 @@ from conftest import call_command, eventually, running_node
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Settings
 from gossipknn.data.catalog import Film
+from gossipknn.data.frame import frame_of
+from gossipknn.data.title_files import catalog_text
 from gossipknn.errors import InputError
 from gossipknn.node import queries
 from gossipknn.recommend import everybody
@@ -110,6 +112,17 @@ def test_the_commands_answer_from_a_file(tmp_path):
     assert json.loads(done.stdout)["recommendations"][0]["item"] == "3"
     for wrong in ["--all", "--out", table], ["--all"], ["ann", "--liked", 1], []:
         assert call_command("recommend", *wrong, "--ratings", table).returncode == 2
+
+
+@pytest.mark.parametrize(
+    "asked", [["similar"], ["recommend", "--liked"], ["recommend", "ann", "--exclude"]]
+)
+def test_a_command_says_what_it_takes_a_part_of_a_title_for(tmp_path, asked):
+    frame_of(RATINGS).write_csv(table := tmp_path / "ratings.csv")
+    (tmp_path / "movies.csv").write_text(catalog_text(CATALOG))
+    done = call_command(*asked, "quiz", "--exclude", "Aliens", "--ratings", table)
+    assert "'quiz' is taken for Quiz Show (1994)" in done.stderr
+    assert "Aliens" not in done.stderr
 
 
 @pytest.mark.usefixtures("patient_askers")

@@ -91,6 +91,12 @@ class _File(NamedTuple):
 
         return audience_in(self.ratings, self.settings)
 
+    def note_guesses(self, *films: str) -> None:
+        from gossipknn.recommend.asking import guessed_titles
+
+        for text, title in guessed_titles(self.catalog, films).items():
+            notice(f"{text!r} is taken for {title}")
+
 
 def recommend(
     peer: Annotated[
@@ -124,10 +130,12 @@ def recommend(
     check_outputs([Output(out, table_of("recommendations", "user", "rank", "item"))], table)
     wishes = _wishes(n, offset, variety, genre, min_year, max_year, exclude)
     choices, file = structs.asdict(wishes), _file(table, columns, changes, k=k, metric=metric)
+    liked, disliked = liked or [], disliked or []
+    if file:
+        file.note_guesses(*liked, *disliked, *wishes.exclude)
     if out:
         return _save_all(out, file, brokers, network, wishes, json)
 
-    liked, disliked = liked or [], disliked or []
     if file:
         from gossipknn.recommend.asking import films_for, films_for_visitor
 
@@ -164,6 +172,7 @@ def similar(
     if file := _file(table, columns, None):
         from gossipknn.recommend.asking import films_like
 
+        file.note_guesses(film, *wishes.exclude)
         films = films_like(file.audience(), file.catalog, film, wishes)
     else:
         choices = structs.asdict(wishes)

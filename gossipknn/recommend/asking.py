@@ -1,6 +1,6 @@
 """Requests as people and apps put them: with titles for films, and for visitors with no peer."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -80,6 +80,14 @@ def filter_for(wishes: Wishes, catalog: Catalog) -> Filter:
         if wishes.by_title and catalog and item == text and item not in catalog:
             raise _unknown(text)
     return Filter(wishes.genre, wishes.min_year, wishes.max_year, exclude)
+
+
+def guessed_titles(catalog: Catalog, texts: Iterable[str]) -> dict[str, str]:
+    """What each typed film is taken for, unless it is that film's title or id."""
+    items = {
+        text: _typed_film(catalog, text) for text in texts if not match_film(catalog, text).is_sure
+    }
+    return {text: catalog[item].title for text, item in items.items() if item in catalog}
 
 
 def neighbors_in(neighborhood: Neighborhood) -> list[tuple[str, float, int]]:
