@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +13,15 @@ from gossipknn.core.settings import Settings
 from gossipknn.errors import InputError, NetworkError
 from gossipknn.node.absence import KEEP_DAYS, KEEP_S, Roll, is_note_kept, packed
 from gossipknn.node.joining import adopted, settings_of_network
-from gossipknn.personal.state import Membership, State, claim, opened_state, state_path, state_paths
+from gossipknn.personal.state import (
+    AlreadyRunning,
+    Membership,
+    State,
+    claim,
+    opened_state,
+    state_path,
+    state_paths,
+)
 from gossipknn.transport.access import Access
 from gossipknn.transport.calling import Caller
 from gossipknn.transport.connection import Connection
@@ -130,16 +138,14 @@ async def leave(path: Path, access: Access | None = None) -> Farewell:
     with opened_state(path) as state:
         _mark_as_left(state)  # A running node sees this, and stops.
     # Only once it has stopped can nothing of its own arrive after the word to forget.
-    with ExitStack() as stack:
-        try:
-            stack.enter_context(claim(path, NODE_STOP_WAIT_S))
-        except InputError:
-            raise InputError(
-                "your node is still busy, and will stop as soon as it can. The others have not been"
-                " told to forget you: leave again in a minute"
-            ) from None
-        state = stack.enter_context(opened_state(path))
-        return await withdraw(state, access)
+    try:
+        with claim(path, NODE_STOP_WAIT_S), opened_state(path) as state:
+            return await withdraw(state, access)
+    except AlreadyRunning:
+        raise InputError(
+            "your node is still busy, and will stop as soon as it can. The others have not been"
+            " told to forget you: leave again in a minute"
+        ) from None
 
 
 async def withdraw(state: State, access: Access | None = None) -> Farewell:
