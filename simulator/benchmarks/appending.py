@@ -35,13 +35,19 @@ def keep_writing(table: Path, ratings: Ratings, rate: int, stop: threading.Event
         append(table, dice.choice(ratings.users), item, dice.randint(1, 5))
 
 
+class NothingToRate(Exception):
+    """No film is recommended to the user, who may have rated them all."""
+
+
 def delay_of_a_rating(table: Path, port: int, user: str) -> float:
     def films() -> list[str]:
         path = f"/peers/{quote(user, safe='')}/recommendations?n=100"
         with urlopen(f"http://127.0.0.1:{port}{path}") as response:
             return [film["item"] for film in json.load(response)["recommendations"]]
 
-    append(table, user, first := films()[0], 5)
+    if not (before := films()):
+        raise NothingToRate(f"no film is recommended to {user}")
+    append(table, user, first := before[0], 5)
     started = time.perf_counter()
     wait_for(lambda: (now := films()) and first not in now)
     return time.perf_counter() - started

@@ -4,7 +4,6 @@ import asyncio
 import random
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import suppress
 from functools import partial
 from statistics import median
 from urllib.parse import quote
@@ -15,7 +14,7 @@ from gossipknn.data.load import load
 from gossipknn.transport.access import LOOPBACK
 from gossipknn.transport.client import Client
 from gossipknn.transport.loop import run
-from simulator.benchmarks.appending import delay_of_a_rating
+from simulator.benchmarks.appending import NothingToRate, delay_of_a_rating
 from simulator.benchmarks.browsing import Page
 from simulator.benchmarks.running import PeakMemory, Processes, cost_text, wait_for
 from simulator.benchmarks.sweep.commands import cost_of
@@ -47,9 +46,12 @@ def costs(files: Files) -> Iterator[tuple[str, str]]:
             "similar": f"/films/{files.film}/similar",
         }.items():
             yield f"Gateway: {name}", _median_of([partial(_fetch, port, path)] * QUESTIONS)
-        with suppress(IndexError):  # Whoever has rated everything has no first film to rate.
+        try:
             delays = [delay_of_a_rating(files.table, port, one) for one in random.sample(users, 3)]
-            yield "Gateway: after a new row", cost_text(median(delays))
+            cost = cost_text(median(delays))
+        except NothingToRate:
+            cost = "nothing to rate"
+        yield "Gateway: after a new row", cost
 
         own = "--name", "me", "--catalog", folder, "--data", folder, "--port", (port := free_port())
         started, member = (
