@@ -49,9 +49,13 @@ class Rehearsal:
         self._started, self._failures = time.monotonic(), 0
         self._source = str(Path(source).resolve()) if Path(source).exists() else source
         self._ratings, self._broker = load(source).ratings, "nats" if nats else "mosquitto"
-        self._faults, self._hosts = faults, {"alpha": 2, "beta": 2, "gamma": 2, "delta": 0}
-        if not (nats or faults):  # Each machine with hosts compiles the kernels for itself.
-            self._hosts = {"alpha": 1, "beta": 2, "delta": 0}
+        self._faults = faults
+        self._hosts = (
+            {"alpha": 2, "beta": 2, "gamma": 2, "delta": 0}
+            if nats or faults
+            # Fewer, as each machine with hosts compiles the kernels for itself.
+            else {"alpha": 1, "beta": 2, "delta": 0}
+        )
         self._machines = Machines([*self._hosts])
 
     async def run(self, earlier: Path | None) -> None:
