@@ -149,7 +149,8 @@ class Central:
 
     def _best(self, row: int, scores: NDArray[Any]) -> NDArray[Any]:
         """Ties go to the most liked, so that no method is lost on a user with no ratings."""
-        scores, best = scores.copy(), []
+        best: list[np.intp] = []
+        scores = scores.copy()
         scores[self._known_to[row]] = -np.inf
         while len(best) < LIST_LENGTH and scores[place := scores.argmax()] > -np.inf:
             best.append(place)
