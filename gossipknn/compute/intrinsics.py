@@ -9,14 +9,17 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 LANES = 16
+MOST_HALVES = 63
+NO_RANK = -(2**31)
 SPAN = 64  # Numbers that `above_line` tests at once.
 STRIP_BYTES = 256  # Of the sums that `add_rows` keeps in registers: half of those that AVX2 has.
 
 _LINE_BYTES = 64
+_GROUP = 8  # So many products of numbers up to MOST_HALVES add up to what 16 bits hold.
 _FUSED = ("contract",)  # A product of two 32-bit floats is exact in 64 bits, so this changes none.
 _INDEX = ir.IntType(32)
 _SUMS = ir.VectorType(ir.DoubleType(), LANES)
-_ROW = ir.VectorType(ir.FloatType(), LANES)
+_INTS, _SHORTS = (ir.VectorType(ir.IntType(bits), LANES) for bits in (32, 16))
 
 
 def _prefetch(_: Any, array: Any, index: Any, lines: Any) -> Any:
@@ -33,36 +36,78 @@ def _prefetch(_: Any, array: Any, index: Any, lines: Any) -> Any:
     return types.void(array, types.intp, lines), generate
 
 
-def _summing_in(real: ir.Type, ways: int) -> Any:
-    """Each addition waits for the one before, so quick ones go into several totals by turns."""
-    kind, index = ir.VectorType(real, LANES), cgutils.intp_t
-
+def _sum_products(_: Any, items: Any, weights: Any, row_of_item: Any, table: Any, sums: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         items, weights, row_of_item, table, sums = _opened(context, builder, signature, arguments)
-        rows = builder.bitcast(table.data, _ROW.as_pointer())
-        totals = [cgutils.alloca_once_value(builder, kind(None)) for _ in range(ways)]
-
-        def add(at: Any, total: Any) -> None:
-            item = builder.load(builder.gep(items.data, [at]))
-            row = builder.load(builder.gep(row_of_item.data, [item]))
-            theirs = builder.fpext(builder.load(builder.gep(rows, [row]), align=4), kind)
-            weight = builder.fpext(builder.load(builder.gep(weights.data, [at])), real)
+        total = cgutils.alloca_once_value(builder, _SUMS(None))
+        with cgutils.for_range(builder, items.nitems) as loop:
+            row = _element(builder, row_of_item, _element(builder, items, loop.index))
+            theirs = builder.fpext(_row(builder, table, row), _SUMS)
+            weight = builder.fpext(_element(builder, weights, loop.index), _SUMS.element)
             product = builder.fmul(_repeated(builder, weight, LANES), theirs, flags=_FUSED)
             builder.store(builder.fadd(builder.load(total), product, flags=_FUSED), total)
+        _store(builder, builder.load(total), sums.data)
 
-        even = builder.and_(items.nitems, index(-ways))
-        with cgutils.for_range_slice(builder, index(0), even, index(ways)) as (first, _):
-            for way, total in enumerate(totals):
-                add(builder.add(first, index(way)), total)
-        with cgutils.for_range(builder, items.nitems, start=even) as loop:
-            add(loop.index, totals[0])
-        whole = builder.fpext(reduce(builder.fadd, map(builder.load, totals)), _SUMS)
-        builder.store(whole, builder.bitcast(sums.data, _SUMS.as_pointer()), align=8)
+    return types.void(items, weights, row_of_item, table, sums), generate
 
-    def typed(_: Any, items: Any, weights: Any, row_of_item: Any, table: Any, sums: Any) -> Any:
-        return types.void(items, weights, row_of_item, table, sums), generate
 
-    return intrinsic(typed)
+def _sum_small_products(_: Any, items: Any, halves: Any, table: Any, sums: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        items, halves, table, sums = _opened(context, builder, signature, arguments)
+        total, index = cgutils.alloca_once_value(builder, _INTS(None)), cgutils.intp_t
+
+        def add(group: list[tuple[Any, Any]]) -> None:
+            products = (
+                builder.mul(
+                    builder.sext(_row(builder, table, item), _SHORTS),
+                    _repeated(builder, weight, LANES),
+                )
+                for item, weight in group
+            )
+            widened = builder.sext(reduce(builder.add, products), _INTS)
+            builder.store(builder.add(builder.load(total), widened), total)
+
+        def rating(at: Any) -> tuple[Any, Any]:
+            return _element(builder, items, at), _element(builder, halves, at)
+
+        def rating_or_nothing(at: Any) -> tuple[Any, Any]:
+            is_there = builder.icmp_signed("<", at, items.nitems)
+            item, weight = rating(builder.select(is_there, at, whole))
+            return item, builder.select(is_there, weight, weight.type(0))
+
+        whole = builder.and_(items.nitems, index(-_GROUP))
+        with cgutils.for_range_slice(builder, index(0), whole, index(_GROUP)) as (first, _):
+            add([rating(builder.add(first, index(at))) for at in range(_GROUP)])
+        # Not a second loop, whose end the processor would guess wrong again.
+        with builder.if_then(builder.icmp_signed("<", whole, items.nitems), likely=True):
+            add([rating_or_nothing(builder.add(whole, index(at))) for at in range(_GROUP - 1)])
+        quarters = builder.sitofp(builder.load(total), _SUMS)
+        _store(builder, builder.fmul(quarters, _SUMS([0.25] * LANES)), sums.data)
+
+    return types.void(items, halves, table, sums), generate
+
+
+def _sift(_: Any, best: Any, scores: Any, bars: Any, lanes: Any, label: Any, mask: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        best, scores, bars, lanes, label, mask = _opened(context, builder, signature, arguments)
+        scores, bars = (_vector_at(builder, each.data, LANES) for each in (scores, bars))
+        lanes, label, mask = (_repeated(builder, each, LANES) for each in (lanes, label, mask))
+        chosen = builder.and_(lanes, _INTS([1 << lane for lane in range(LANES)]))
+        counts = builder.and_(
+            builder.icmp_unsigned("!=", chosen, _INTS(None)), builder.fcmp_ordered(">", scores, bars)
+        )
+        bits = builder.bitcast(scores, _INTS)
+        # As integers, negative floats are in reverse order.
+        flips = builder.lshr(builder.ashr(bits, _INTS([31] * LANES)), _INTS([1] * LANES))
+        ranks = builder.xor(builder.or_(builder.xor(bits, flips), mask), label)
+        new = builder.select(counts, ranks, _INTS([NO_RANK] * LANES))
+        sinking = cgutils.alloca_once_value(builder, new)
+        with cgutils.for_range(builder, builder.extract_value(best.shape, 0)) as loop:
+            pair = builder.load(sinking), _row(builder, best, loop.index)
+            builder.store(_of_two(builder, "smin", *pair), sinking)
+            _store(builder, _of_two(builder, "smax", *pair), _row_address(builder, best, loop.index))
+
+    return types.void(best, scores, bars, types.int32, types.int32, types.int32), generate
 
 
 def _add_rows(_: Any, rows: Any, weights: Any, strip: Any, sums: Any) -> Any:
@@ -72,14 +117,14 @@ def _add_rows(_: Any, rows: Any, weights: Any, strip: Any, sums: Any) -> Any:
         kind = ir.VectorType(sums.data.type.pointee, width)
         total = cgutils.alloca_once_value(builder, _vector_at(builder, sums.data, width))
         with cgutils.for_range(builder, rows.nitems) as loop:
-            row = builder.zext(builder.load(builder.gep(rows.data, [loop.index])), cgutils.intp_t)
+            row = builder.zext(_element(builder, rows, loop.index), cgutils.intp_t)
             start = builder.gep(strip.data, [builder.mul(row, row.type(width))])
-            weight = builder.load(builder.gep(weights.data, [loop.index]))
+            weight = _element(builder, weights, loop.index)
             ours = _repeated(builder, builder.fpext(weight, kind.element), width)
             theirs = builder.fpext(_vector_at(builder, start, width), kind)
             product = builder.fmul(ours, theirs, flags=_FUSED)
             builder.store(builder.fadd(builder.load(total), product, flags=_FUSED), total)
-        builder.store(builder.load(total), builder.bitcast(sums.data, kind.as_pointer()), align=4)
+        _store(builder, builder.load(total), sums.data)
 
     return types.void(rows, weights, strip, sums), generate
 
@@ -108,9 +153,31 @@ def _opened(context: Any, builder: Any, signature: Any, arguments: Any) -> list[
     ]
 
 
+def _of_two(builder: Any, operation: str, one: Any, other: Any) -> Any:
+    kind, name = ir.FunctionType(_INTS, [_INTS] * 2), f"llvm.{operation}.v{LANES}i32"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [one, other])
+
+
+def _element(builder: Any, array: Any, at: Any) -> Any:
+    return builder.load(builder.gep(array.data, [at]))
+
+
+def _row_address(builder: Any, table: Any, row: Any) -> Any:
+    start = builder.mul(builder.zext(row, cgutils.intp_t), cgutils.intp_t(LANES))
+    return builder.gep(table.data, [start])
+
+
+def _row(builder: Any, table: Any, row: Any) -> Any:
+    return _vector_at(builder, _row_address(builder, table, row), LANES)
+
+
+def _store(builder: Any, vector: Any, address: Any) -> None:
+    builder.store(vector, builder.bitcast(address, vector.type.as_pointer()), align=4)
+
+
 def _vector_at(builder: Any, address: Any, width: int) -> Any:
     kind = ir.VectorType(address.type.pointee, width)
-    return builder.load(builder.bitcast(address, kind.as_pointer()), align=4)
+    return builder.load(builder.bitcast(address, kind.as_pointer()), align=1)
 
 
 def _repeated(builder: Any, number: Any, width: int) -> Any:
@@ -141,8 +208,14 @@ def _trailing_zeros(_: Any, bits: Any) -> Any:
 prefetch = intrinsic(prefer_literal=True)(_prefetch)
 # sum_products(items, weights, row_of_item, table, sums): for each of LANES columns of the table,
 # the sum of weights[at] * table[row_of_item[items[at]]]. Numba would keep the sums in memory.
-sum_products = _summing_in(ir.DoubleType(), ways=1)
-sum_products_in_32_bits = _summing_in(ir.FloatType(), ways=4)
+sum_products = intrinsic(_sum_products)
+# sum_small_products(items, halves, table, sums): the same for weights that are counted in halves,
+# up to MOST_HALVES. The table has a row of bytes for every item.
+sum_small_products = intrinsic(_sum_small_products)
+# sift(best, scores, bars, lanes, label, mask): each column of `best` holds ranks, highest first.
+# With no branch, add one for its lane's score, if that is above its bar and the lane's bit is set.
+# A rank is an integer that sorts as the score does, but for its last bits: `mask` - `label`.
+sift = intrinsic(_sift)
 # add_rows(rows, weights, strip, sums): add weights[at] * strip[rows[at]], in that order, to the
 # first STRIP_BYTES of the sums, which have 32 or 64 bits. A row of the strip has as many float32.
 add_rows = intrinsic(_add_rows)

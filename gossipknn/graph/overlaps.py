@@ -16,7 +16,7 @@ from gossipknn.compute.arrays import padded
 from gossipknn.compute.compiling import kernel, subroutine
 from gossipknn.compute.intrinsics import SPAN, prefetch
 from gossipknn.compute.plain_code import Bundle
-from gossipknn.core.measures.scoring import Floats, Scorer, are_coarse
+from gossipknn.core.measures.scoring import Floats, Scorer
 from gossipknn.core.ratings import Ratings
 from gossipknn.graph.best import Keys, bar_of
 
@@ -52,14 +52,27 @@ def begin_search(
 ) -> tuple[csr_array, Search]:
     """The weights as a matrix of users by items, and a search with its first hurdles."""
     weights, sizes = scorer.weigh(ratings)
-    is_coarse = scorer.multiplies and are_coarse(ratings.offsets, weights).all()
-    real = np.float32 if is_coarse else np.float64
+    fits = scorer.multiplies and _are_exact_in_32_bits(ratings.offsets, weights)
+    real = np.float32 if fits else np.float64
     lines = sizes.astype(real), np.zeros(len(rows), real), np.zeros(len(rows), real)
     far_size = float(sizes.max()) or 1.0
     search = Search(rows, lists, sizes, far_size, *(padded(each, SPAN, np.nan) for each in lines))
     _set_hurdles(scorer.compiled, search)
     offsets = ratings.offsets.astype(np.int32 if len(weights) < 2**31 else np.int64)
     return csr_array((weights, ratings.columns, offsets), (len(sizes), len(ratings.items))), search
+
+
+@kernel
+def _are_exact_in_32_bits(offsets: NDArray[np.int64], weights: Floats) -> bool:
+    """So are sums of products of small weights in halves, as stars are. That is twice as fast."""
+    for row in range(len(offsets) - 1):
+        squares, is_whole = 0.0, True
+        for weight in weights[offsets[row] : offsets[row + 1]]:
+            halves = 2.0 * weight
+            squares, is_whole = squares + halves * halves, is_whole & (np.rint(halves) == halves)
+        if not is_whole or squares > 2**24:  # No sum of products is above both squares.
+            return False
+    return True
 
 
 def needs_overlap(search: Search) -> bool:

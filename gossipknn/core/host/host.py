@@ -54,7 +54,7 @@ class Host(Knowledge):
         self._polls_in: list[Mail] = []
         self._owed = np.zeros(0, np.int64)  # Answers still to come this round, by host id.
         self._claims, self._points = Claims(name, seed), MeetingPoints(seed)
-        self._tidy_above = np.zeros(5)
+        self._tidy_sizes = self._table_sizes()
         self._homecoming: Homecoming | None = None
         self._restarting: Collection[str] = ()  # Other hosts.
 
@@ -127,7 +127,7 @@ class Host(Knowledge):
         self.store.keep_only(profiles)
         self.directory.keep_only(peers)
         self._owed[:] = 0  # Its hosts' ids may have been freed.
-        self._tidy_above = 1.5 * self._table_sizes() + 1000
+        self._tidy_sizes = self._table_sizes()
 
     # Restarts
 
@@ -151,7 +151,9 @@ class Host(Knowledge):
 
     def tick(self, trust_silence: bool = True) -> None:
         """Begin a round. A host that may have missed mail must not take silence for death."""
-        if (self._table_sizes() > self._tidy_above).any():
+        # Tidying goes through every peer's tables, so a larger host lets more pile up.
+        slack = 1000 + 2 * len(self.swarm.me)
+        if (self._table_sizes() > 1.5 * self._tidy_sizes + slack).any():
             self.tidy()
         self._owed[:] = 0
         self._announce(self._claims.claims(self.round + 1))

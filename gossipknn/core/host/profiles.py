@@ -12,7 +12,7 @@ from gossipknn.compute.compiling import kernel
 from gossipknn.compute.dice import scrambled
 from gossipknn.core.host.names import Directory, Items, keys_of
 from gossipknn.core.measures.built_in import Metric
-from gossipknn.core.measures.scoring import PROFILE, Scorer, Shelf, are_coarse
+from gossipknn.core.measures.scoring import PROFILE, Scorer, Shelf
 from gossipknn.core.ratings import Ratings, offsets_of, positions_of
 
 
@@ -22,9 +22,8 @@ class ProfileStore:
     def __init__(self, directory: Directory, metric: Metric) -> None:
         self.item_names = Items()
         self.scorer = Scorer(metric, self.item_names.names)
-        self.shelf = Shelf(
-            np.zeros(1, PROFILE), np.zeros(0, np.int32), *np.zeros((2, 0), np.float32)
-        )
+        kinds = np.int32, np.float32, np.float32, np.int16
+        self.shelf = Shelf(np.zeros(1, PROFILE), *(np.zeros(0, kind) for kind in kinds))
         self.profile_count = 0  # Freed ones too.
         self.rating_count = 0
         self._free = np.zeros(0, np.int32)
@@ -67,7 +66,7 @@ class ProfileStore:
 
     def keep_only(self, used: NDArray[np.bool_]) -> None:
         """Free the other profiles, and the items that only they had rated."""
-        profiles, items, values, weights = self.shelf
+        profiles, *columns = self.shelf
         kept = np.flatnonzero(used[: self.profile_count])
         self._free = np.flatnonzero(~used[: self.profile_count]).astype(np.int32)
         latest = self._directory.entries["profile"]
@@ -78,7 +77,7 @@ class ProfileStore:
             positions = positions_of(profiles["start"][kept], lengths)
             profiles = profiles.copy()
             profiles["start"][kept] = offsets_of(lengths)[:-1]
-            self.shelf = Shelf(profiles, items[positions], values[positions], weights[positions])
+            self.shelf = Shelf(profiles, *(column[positions] for column in columns))
             self.rating_count = len(positions)
         rated = np.zeros(len(self.item_names.names), np.bool_)
         rated[self.shelf.items[: self.rating_count]] = True
@@ -91,18 +90,16 @@ class ProfileStore:
         self.rating_count += len(ratings.values)
         ids = np.concatenate([reused, np.arange(first, self.profile_count, dtype=np.int32)])
 
+        added = self.scorer.shelf_of(self._in_wire_order(ratings))
+        added.profiles["start"] += start
+        added.profiles["owner_key"] = self._directory.entries["key"][owners]
+        added.profiles["version"] = versions
         profiles = grown(self.shelf.profiles, self.profile_count)
-        items, values, weights = (grown(column, self.rating_count) for column in self.shelf[1:])
-        span = slice(start, self.rating_count)
-        ratings = self._in_wire_order(ratings)
-        items[span], values[span] = ratings.columns, ratings.values
-        weights[span], profiles["size"][ids] = self.scorer.weigh(ratings)
-        profiles["is_coarse"][ids] = are_coarse(ratings.offsets, weights[span])
-        profiles["start"][ids] = start + ratings.offsets[:-1]
-        profiles["length"][ids] = ratings.lengths
-        profiles["owner_key"][ids] = self._directory.entries["key"][owners]
-        profiles["version"][ids] = versions
-        self.shelf = Shelf(profiles, items, values, weights)
+        profiles[ids] = added.profiles
+        columns = [grown(column, self.rating_count) for column in self.shelf[1:]]
+        for column, new in zip(columns, added[1:], strict=True):
+            column[start : self.rating_count] = new
+        self.shelf = Shelf(profiles, *columns)
         return ids
 
     def _in_wire_order(self, ratings: Ratings) -> Ratings:

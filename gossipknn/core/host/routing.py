@@ -35,7 +35,7 @@ class Inbox(NamedTuple):
         offsets = self.offsets[rows.start : rows.stop + 1]
         order = self.order[offsets[0] : offsets[-1]]
         letters, enclosed = np.empty(len(order), MESSAGE), np.empty(len(order), np.int32)
-        _gather(*self.mail, order, letters, enclosed)
+        _gather(self.mail.messages, order, letters, enclosed)
         return letters, offsets - offsets[0], enclosed
 
 
@@ -83,15 +83,11 @@ def _find_rows(messages: Records, addresses: Records, rows: Ids) -> None:
 
 
 @kernel
-def _gather(
-    messages: Records, leads: Records, order: NDArray[np.int64], letters: Records, enclosed: Ids
-) -> None:
+def _gather(messages: Records, order: NDArray[np.int64], letters: Records, enclosed: Ids) -> None:
     for at, position in enumerate(order):
         prefetch(messages, order[min(at + _AHEAD, len(order) - 1)], 2)
         letters[at] = letter = messages[position]
         enclosed[at] = letter.profile
-        if letter.lead_count:
-            prefetch(leads, letter.leads_at, 2)
 
 
 @kernel

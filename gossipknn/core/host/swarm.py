@@ -184,16 +184,16 @@ class Swarm:
         parts = in_parallel(work, blocks) if is_compiled else map(work, blocks)
         return [mail for part in parts for mail in part]
 
-    def _steps(self, loop: Any, rows: range, given: object, todo: range) -> list[Mail]:
+    def _steps(self, loop: Any, rows: range, given: object, remaining: range) -> list[Mail]:
         """Run one of the loops in `steps.py`, and send what is on the desk whenever it is full."""
         tables, world, shelf, sent = self.tables, self._world(), self._store.shelf, []
         if self._guard:
             loop, self._guard.shelf = interpreted(loop), shelf
-        at = todo.start
-        while at < todo.stop:
+        at = remaining.start
+        while at < remaining.stop:
             desk = _desks.cleared(len(world.addresses))
             with self._block_locks[rows.start // BLOCK]:
-                at = loop(self._protocol, tables, world, desk, given, at, todo.stop)
+                at = loop(self._protocol, tables, world, desk, given, at, remaining.stop)
             if len(searches := desk.searches[: desk.draft.searches]):
                 scorer = self._store.scorer
                 add_closest(
@@ -254,9 +254,8 @@ class _Desks(threading.local):
 
     def cleared(self, peers: int) -> Desk:
         outbox, _, draft, marks = self._desk
-        if len(marks) <= peers or draft.stamp > 2**30:
-            self._desk = self._desk._replace(marks=np.zeros(peers * 3 // 2 + 1, MARK))
-            draft.stamp = 0
+        if len(marks) <= peers:
+            self._desk = self._desk._replace(marks=np.zeros(peers * 9 // 8 + 1, MARK))
         outbox.used.messages = outbox.used.leads = draft.searches = 0
         draft.marked, draft.is_turn = NONE, False
         return self._desk

@@ -3,6 +3,9 @@
 The subjects are spread over the *lanes* of a table that has a row for each item that any of them
 rated. One walk along a stored profile then adds a whole row for each rating, with vector
 instructions. An item that none of them rated maps to row 0, which stays empty.
+
+Most profiles are *coarse*: their weights are a few halves, as stars are. Those have a table of
+bytes, which stays in the cache and gives the same sums.
 """
 
 import threading
@@ -14,9 +17,9 @@ import numpy as np
 from numba.core.errors import NumbaError
 from numpy.typing import NDArray
 
-from gossipknn.compute.arrays import NONE, Ids, Records, record_of
-from gossipknn.compute.compiling import kernel, subroutine
-from gossipknn.compute.intrinsics import LANES, prefetch, sum_products, sum_products_in_32_bits
+from gossipknn.compute.arrays import NONE, Ids, Record, Records, aligned_zeros, record_of
+from gossipknn.compute.compiling import inlined, kernel, subroutine
+from gossipknn.compute.intrinsics import LANES, MOST_HALVES, prefetch, sum_products, sum_small_products
 from gossipknn.compute.plain_code import Bundle, as_floats, shaped_like
 from gossipknn.core.measures.built_in import Metric, measure_of
 from gossipknn.core.measures.measure import Measure, PlainMeasure, Profile, product
@@ -34,7 +37,7 @@ PROFILE = record_of(
     length=np.int32,
     owner_key=np.uint32,  # As in its address, which would be one more cache miss away.
     version=np.uint32,
-    is_coarse=np.bool_,  # See `are_coarse`.
+    is_coarse=np.bool_,
 )
 
 
@@ -45,6 +48,7 @@ class Shelf(NamedTuple):
     items: Ids  # (ratings,)
     values: Floats  # (ratings,)
     weights: Floats  # (ratings,) what the measure makes of the values
+    halves: NDArray[np.int16]  # (ratings,) twice the weights, in a coarse profile
 
     def profile(self, at: int, item_names: Sequence[str]) -> dict[str, float]:
         span = self._span(at)
@@ -78,6 +82,7 @@ class _Lanes(NamedTuple):
     row_of_item: Ids  # (items,)
     item_of_row: Ids  # (items + 1,) with the number of rows in use in place 0
     weights: Floats  # (items + 1, LANES)
+    halves: NDArray[np.int8]  # (items, LANES)
     sizes: NDArray[np.float64]  # (LANES,)
     sums: NDArray[np.float64]  # (sums, LANES)
 
@@ -110,8 +115,8 @@ class Scorer:
         profiles = np.zeros(len(ratings.users), PROFILE)
         profiles["start"], profiles["length"] = ratings.offsets[:-1], ratings.lengths
         weights, profiles["size"] = self.weigh(ratings)
-        profiles["is_coarse"] = are_coarse(ratings.offsets, weights)
-        return Shelf(profiles, ratings.columns, ratings.values, weights)
+        halves, profiles["is_coarse"] = in_halves(ratings.offsets, weights)
+        return Shelf(profiles, ratings.columns, ratings.values, weights, halves)
 
     def score(self, shelf: Shelf, batches: Batches) -> Scores:
         """What is skipped is left as rubbish."""
@@ -165,24 +170,13 @@ def bundle_of(measure: Measure) -> Bundle:
     return bundle
 
 
-def are_coarse(offsets: NDArray[np.int64], weights: Floats) -> NDArray[np.bool_]:
-    """Which profiles have only small weights in halves, as stars are.
-
-    For two of those, a sum of products is exact in 32 bits, which is twice as fast as in 64.
-    """
-    found = np.empty(len(offsets) - 1, np.bool_)
-    _find_coarse(offsets, weights, found)
-    return found
-
-
-@kernel
-def _find_coarse(offsets: NDArray[np.int64], weights: Floats, found: NDArray[np.bool_]) -> None:
-    for row in range(len(found)):
-        squares, is_whole = 0.0, True
-        for weight in weights[offsets[row] : offsets[row + 1]]:
-            halves = 2.0 * weight
-            squares, is_whole = squares + halves * halves, is_whole & (np.rint(halves) == halves)
-        found[row] = is_whole and squares <= 2**24  # No sum of products is above both squares.
+def in_halves(
+    offsets: NDArray[np.int64], weights: Floats
+) -> tuple[NDArray[np.int16], NDArray[np.bool_]]:
+    """Twice each weight, and for each profile whether it is coarse."""
+    halves = (2 * weights.clip(-MOST_HALVES / 2, MOST_HALVES / 2)).astype(np.int16)
+    misfits = np.flatnonzero(halves * np.float32(0.5) != weights)
+    return halves, np.diff(misfits.searchsorted(offsets)) == 0
 
 
 @subroutine
@@ -230,13 +224,11 @@ _scratch = _Scratch()
 
 
 def _new_lanes(items: int, multiplies: bool, sums: int) -> _Lanes:
-    floats = np.zeros((items + 2) * LANES, np.float32)
-    # A row that straddled two cache lines would cost two loads.
-    weights = floats[-floats.ctypes.data // 4 % LANES :][: (items + 1) * LANES]
+    weights = aligned_zeros((items + 1, LANES), np.float32)
     if not multiplies:  # A product may take an unrated item for 0. Another term must skip it.
         weights[:] = np.nan
     rows = np.zeros(items, np.int32), np.zeros(items + 1, np.int32)
-    return _Lanes(*rows, weights.reshape(-1, LANES), np.zeros(LANES), np.zeros((sums, LANES)))
+    return _Lanes(*rows, weights, np.zeros((items, LANES), np.int8), np.zeros(LANES), np.zeros((sums, LANES)))
 
 
 @kernel
@@ -260,37 +252,85 @@ def _weigh(
 
 @kernel
 def _score(measure: Bundle, shelf: Shelf, batches: Batches, lanes: _Lanes, scores: Scores) -> None:
-    subjects, offsets, others = batches
-    for batch in range(len(subjects)):
-        is_spread, is_coarse = False, True
+    offsets, others = batches.offsets, batches.others
+    for batch, subjects in enumerate(batches.subjects):
+        if _are_all_none(others[offsets[batch] : offsets[batch + 1]]):
+            continue
+        are_coarse, is_spread = _note_sizes(lanes, shelf, subjects) and measure.multiplies, False
+        if are_coarse:
+            _put_halves(lanes, shelf, subjects, 1)
         for at in range(offsets[batch], offsets[batch + 1]):
-            _fetch_ahead(shelf, others, at)
+            _fetch_ahead(shelf, others, at, are_coarse)
             if others[at] == NONE:
                 continue
-            for lane in range(0 if is_spread else subjects.shape[1]):
-                if subjects[batch, lane] != NONE:
-                    _spread(lanes, shelf, subjects[batch, lane], lane)
-                    is_coarse &= shelf.profiles[subjects[batch, lane]].is_coarse
-            is_spread = True
-            _add_up(measure, lanes, shelf, others[at], is_coarse)
-            size, similarities = shelf.profiles[others[at]].size, scores.similarities[at]
+            stored = shelf.profiles[np.uint32(others[at])]
+            if are_coarse and stored.is_coarse:
+                items, halves = _part(shelf.items, stored), _part(shelf.halves, stored)
+                sum_small_products(items, halves, lanes.halves, lanes.sums)
+            else:
+                for lane in range(0 if is_spread else len(subjects)):
+                    if subjects[lane] != NONE:
+                        _spread(lanes, shelf, subjects[lane], lane)
+                is_spread = True
+                _add_up(measure, lanes, _part(shelf.items, stored), _part(shelf.weights, stored))
+            size, similarities = stored.size, scores.similarities[at]
             for lane in range(len(similarities)):
                 overlap = shaped_like(measure.term(1.0, 1.0), lanes.sums[:, lane])
                 similarities[lane] = similarity_of(measure, overlap, lanes.sizes[lane], size)
             scores.is_related[at] = lanes.sums[0, 0] != 0
+        if are_coarse:
+            _put_halves(lanes, shelf, subjects, 0)
         _clear(measure, lanes)
 
 
 @subroutine
-def _fetch_ahead(shelf: Shelf, others: Ids, at: int) -> None:
+def _are_all_none(others: Ids) -> bool:
+    at = 0
+    while at < len(others) and others[at] == NONE:
+        at += 1
+    return at == len(others)
+
+
+@inlined
+def _part(column: NDArray[Any], stored: Record) -> NDArray[Any]:
+    return column[stored.start : stored.start + stored.length]
+
+
+@subroutine
+def _note_sizes(lanes: _Lanes, shelf: Shelf, subjects: Ids) -> bool:
+    """Returns whether all are coarse."""
+    are_coarse = True
+    for lane, subject in enumerate(subjects):
+        if subject != NONE:
+            stored = shelf.profiles[subject]
+            lanes.sizes[lane] = stored.size
+            are_coarse &= stored.is_coarse
+            prefetch(shelf.items, stored.start, 2)
+            prefetch(shelf.halves, stored.start, 1)
+    return are_coarse
+
+
+@subroutine
+def _put_halves(lanes: _Lanes, shelf: Shelf, subjects: Ids, times: int) -> None:
+    for lane, subject in enumerate(subjects):
+        if subject != NONE:
+            stored = shelf.profiles[subject]
+            for at in range(np.uint64(stored.start), np.uint64(stored.start + stored.length)):
+                lanes.halves[np.uint32(shelf.items[at]), lane] = shelf.halves[at] * times
+
+
+@subroutine
+def _fetch_ahead(shelf: Shelf, others: Ids, at: int, are_coarse: bool) -> None:
     """In a large host nearly every profile is a cache miss, and so is its place on the shelf."""
     last = len(others) - 1
-    prefetch(shelf.profiles, others[min(at + 3 * _AHEAD, last)], 1)
-    soon = others[min(at + _AHEAD, last)]
-    if soon != NONE:
-        # Only the start: the processor sees for itself that a long profile goes on.
-        prefetch(shelf.items, shelf.profiles[soon].start, 3)
-        prefetch(shelf.weights, shelf.profiles[soon].start, 3)
+    prefetch(shelf.profiles, others[np.uint64(min(at + 3 * _AHEAD, last))], 1)
+    start = shelf.profiles[others[np.uint64(min(at + _AHEAD, last))]].start
+    # Only the start: the processor sees for itself that a long profile goes on.
+    prefetch(shelf.items, start, 3)
+    if are_coarse:
+        prefetch(shelf.halves, start, 2)
+    else:
+        prefetch(shelf.weights, start, 3)
 
 
 @subroutine
@@ -306,19 +346,14 @@ def _spread(lanes: _Lanes, shelf: Shelf, profile: int, lane: int) -> None:
         row = rows if is_new else row
         lanes.row_of_item[item], lanes.item_of_row[np.uint32(row)] = row, item
         lanes.weights[np.uint32(row), np.uint32(lane)] = shelf.weights[at]
-    lanes.item_of_row[0], lanes.sizes[lane] = rows, stored.size
+    lanes.item_of_row[0] = rows
 
 
 @subroutine
-def _add_up(measure: Bundle, lanes: _Lanes, shelf: Shelf, profile: int, is_coarse: bool) -> None:
-    stored, sums = shelf.profiles[profile], lanes.sums
-    span = slice(stored.start, stored.start + stored.length)
-    items, weights = shelf.items[span], shelf.weights[span]
+def _add_up(measure: Bundle, lanes: _Lanes, items: Ids, weights: Floats) -> None:
+    sums = lanes.sums
     if measure.multiplies:
-        if is_coarse and stored.is_coarse:
-            sum_products_in_32_bits(items, weights, lanes.row_of_item, lanes.weights, sums)
-        else:
-            sum_products(items, weights, lanes.row_of_item, lanes.weights, sums)
+        sum_products(items, weights, lanes.row_of_item, lanes.weights, sums)
         return
     for which in range(len(sums)):
         for lane in range(LANES):

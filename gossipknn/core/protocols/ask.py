@@ -36,6 +36,7 @@ LULL_ROUNDS = 2  # With no find. A search that has been easy then begins to wind
 EVIDENCE_WEIGHT = 0.25  # How far one stranger moves `Memory.unrelated`.
 FIRST_TRIAL_ROUND = 4  # Of meeting points. Before it, anyone would clear the bar.
 FEW_RATINGS = 32  # With fewer, one item in common can make a neighbor.
+UNSCORED = 2.0**100  # A co-rater's place among the leads. It may be anyone, so it goes first.
 CO_RATER_CREDIT = 6  # Co-raters that one who became a neighbor pays for.
 # A peer announces all its items within so many rounds, but no more than so many in one.
 ROUNDS_TO_ANNOUNCE, MOST_ANNOUNCED = 4, 2_000
@@ -73,6 +74,10 @@ def follow_leads(peer: Peer, purpose: int) -> None:
     """Ask the best new leads, and again those that have not become neighbors as promised."""
     new_asks_left = lead_asks(peer)
     for lead in peer.leads:
+        if lead.similarity >= UNSCORED:
+            ask_for_leads(peer, lead.peer, purpose | AS_CO_RATER)
+            peer.drop_lead(lead.peer)
+            continue
         tries, is_near_miss = peer.times_asked(lead.peer), lead.similarity <= peer.bar
         if is_near_miss:
             is_spent = tries > 0 or peer.is_settled or not is_curious(peer)
@@ -166,8 +171,11 @@ def meet(peer: Peer, introduction: Message) -> None:
     asks_left = offered if has_room else 1
     for lead in introduction.leads:
         if asks_left > 0 and not peer.knows(lead.peer) and peer.times_asked(lead.peer) == 0:
-            ask_for_leads(peer, lead.peer, purpose)
             asks_left -= 1
+            if has_room or is_at_random:
+                ask_for_leads(peer, lead.peer, purpose)
+            else:  # With the next turn's asks, as a peer answers many for little more than one.
+                peer.note_lead(lead.peer, UNSCORED)
 
 
 def ask_for_leads(peer: Peer, other: PeerId, purpose: int) -> None:

@@ -7,19 +7,18 @@ the best visitor moves up.
 
 import numpy as np
 
-from gossipknn.compute.arrays import NONE, Record, Records
+from gossipknn.compute.arrays import NONE, Records
 from gossipknn.compute.compiling import subroutine
 from gossipknn.compute.dice import draw
-from gossipknn.core.protocols.state import Own
-
-_SHORT_RING = 512  # Of asked peers. Searching one a few times costs less than marking them all.
+from gossipknn.core.protocols.state import LAST_STAMP, Own
 
 
 @subroutine
 def position_of(own: Own, peer_id: int) -> int:
-    for at, entry in enumerate(own.held[: own.me.held_count]):
-        if entry.peer == peer_id:
-            return at
+    wanted = np.int32(peer_id)
+    for at in range(np.uint64(own.me.held_count)):  # Unsigned, to spare a check for negatives.
+        if own.held[at].peer == wanted:
+            return int(np.int64(at))
     return NONE
 
 
@@ -93,7 +92,8 @@ def rank_lead(leads: Records, count: int, peer_id: int, similarity: np.float32) 
 
 @subroutine
 def note_lead(own: Own, peer_id: int, similarity: float) -> None:
-    mark_of(own, peer_id).is_known = True
+    _mark_all(own)
+    own.desk.marks[peer_id].known = own.desk.draft.stamp
     at = rank_lead(own.leads, own.me.lead_count, peer_id, np.float32(similarity))
     if at != NONE:
         own.leads[at].is_dropped = False
@@ -121,15 +121,16 @@ def sweep_leads(own: Own) -> None:
 @subroutine
 def note_ask(own: Own, peer_id: int) -> None:
     if own.desk.draft.marked == own.me.id:
-        _stamped(own, peer_id).asks += 1
+        own.desk.marks[peer_id].asked = own.desk.draft.stamp
     own.asked[own.me.asked_at] = peer_id
-    own.me.asked_at = (own.me.asked_at + 1) % len(own.asked)
+    _move_along_ring(own)
 
 
 @subroutine
 def times_asked(own: Own, peer_id: int) -> int:
-    if own.desk.draft.marked == own.me.id or len(own.asked) > _SHORT_RING:
-        return int(mark_of(own, peer_id).asks)
+    _mark_all(own)
+    if own.desk.marks[peer_id].asked != own.desk.draft.stamp:
+        return 0
     times, wanted = np.int32(0), np.int32(peer_id)  # In 32 bits it takes half the instructions.
     for at in range(len(own.asked)):
         times = np.int32(times + (own.asked[at] == wanted))
@@ -140,38 +141,39 @@ def times_asked(own: Own, peer_id: int) -> int:
 def forget_asks(own: Own, count: int) -> None:
     for _ in range(min(count, len(own.asked))):
         own.asked[own.me.asked_at] = NONE
-        own.me.asked_at = (own.me.asked_at + 1) % len(own.asked)
+        _move_along_ring(own)
     own.desk.draft.marked = NONE
 
 
 @subroutine
-def mark_of(own: Own, peer_id: int) -> Record:
-    """What a peer knows of another. Its lists are searched once, not for each of many leads."""
-    if own.desk.draft.marked != own.me.id:
-        _mark_all(own)
-    return _stamped(own, peer_id)
+def _move_along_ring(own: Own) -> None:
+    own.me.asked_at = own.me.asked_at + 1 if own.me.asked_at + 1 < len(own.asked) else 0
+
+
+@subroutine
+def knows(own: Own, peer_id: int) -> bool:
+    _mark_all(own)
+    return bool(own.desk.marks[peer_id].known == own.desk.draft.stamp)
 
 
 @subroutine
 def _mark_all(own: Own) -> None:
-    own.desk.draft.marked = own.me.id
-    own.desk.draft.stamp += 1
-    _stamped(own, own.me.id).is_known = True
-    for entry in own.held[: min(own.me.held_count, own.world.settings.places)]:
-        _stamped(own, entry.peer).is_known = True
-    for lead in own.leads[: own.me.lead_count]:
-        _stamped(own, lead.peer).is_known = True
+    """A peer's lists are gone through once, and not for each of many leads."""
+    me, draft, marks = own.me, own.desk.draft, own.desk.marks
+    if draft.marked == me.id:
+        return
+    if draft.stamp == LAST_STAMP:
+        for mark in marks:
+            mark.known = mark.asked = 0
+    draft.marked, draft.stamp = me.id, draft.stamp % LAST_STAMP + 1
+    stamp = draft.stamp
+    marks[me.id].known = stamp
+    for entry in own.held[: min(me.held_count, own.world.settings.places)]:
+        marks[np.uint32(entry.peer)].known = stamp
+    for lead in own.leads[: me.lead_count]:
+        marks[np.uint32(lead.peer)].known = stamp
     for peer_id in own.asked:
-        _stamped(own, peer_id).asks += 1  # NONE has the spare last mark.
-
-
-@subroutine
-def _stamped(own: Own, peer_id: int) -> Record:
-    mark = own.desk.marks[peer_id]
-    is_current, mark.stamp = mark.stamp == own.desk.draft.stamp, own.desk.draft.stamp
-    mark.asks *= is_current
-    mark.is_known &= is_current
-    return mark
+        marks[peer_id].asked = stamp  # NONE has the last place.
 
 
 # Strangers

@@ -10,19 +10,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gossipknn.compute.arrays import NONE, Ids, Record, Records
+from gossipknn.compute.arrays import NONE, Ids, Record, Records, aligned_zeros
 from gossipknn.compute.compiling import kernel, subroutine
 from gossipknn.compute.dice import scrambled
-from gossipknn.compute.intrinsics import LANES, count_ones, lanes_with, prefetch, trailing_zeros
+from gossipknn.compute.intrinsics import LANES, NO_RANK, count_ones, lanes_with, prefetch, sift, trailing_zeros
 from gossipknn.core.measures.scoring import Batches, Floats, Scorer, Shelf
-from gossipknn.core.protocols.holding import rank_lead
 from gossipknn.core.wire.messages import SKETCH_BYTES, Outbox
 from gossipknn.core.wire.numbers import Bytes
 
 MAX_SKETCHED = 100  # With more, 256 bits would hide too many who are not in it.
 SKETCHED_LEADS = 16
 VISITOR_PATIENCE = 12  # Rounds. A wary peer pings, and does not offer, one silent for longer.
-_SCORED_AT_ONCE = 6_000  # Profiles, whose scores then stay in the cache until they are ranked.
+_SCORED_AT_ONCE = 50_000  # Profiles, whose scores take 3 MB until they are ranked.
 
 
 class _Plan(NamedTuple):
@@ -63,11 +62,11 @@ def add_closest(
         _fill_plan(me, held, round, shelf.profiles, searches, plan),
         _SCORED_AT_ONCE // held.shape[1] + 1,
     )
-    searches["first"] = outbox.messages["lead_count"][searches["message"]]
+    best = aligned_zeros((searches["most"].max() + 1, LANES), np.int32)
     for first in range(0, count, step):
         part = plan.part(first, min(first + step, count))
         similarities = scorer.score(shelf, part.batches).similarities
-        _rank(part, similarities, searches, outbox)
+        _rank(part, similarities, searches, best, outbox)
     _close_gaps(outbox)
 
 
@@ -108,6 +107,8 @@ def _fill_plan(
         me, start = all_me[row], offsets[batch]
         entries = held[row][: min(me.held_count, among)]
         wanted, end = plan.wanted[start : start + len(entries)], start
+        for entry in held[searches[min(first + lanes, len(searches) - 1)].row][:among]:
+            prefetch(profiles, entry.profile, 1)  # In a large host each is a trip to main memory.
         _find_wanted(entries, profiles, searches[first : first + lanes], plan.sketches, wanted)
         for at, entry in enumerate(entries):
             bits = wanted[at] * _seems_alive(me, entry, round)
@@ -127,8 +128,7 @@ def _find_wanted(
     for lane, search in enumerate(searches):
         for at in range(SKETCH_BYTES):
             sketches[at, lane] = search.sketch[at]
-    for at, entry in enumerate(entries):
-        prefetch(profiles, entry.profile, 1)  # In a large host each is a trip to main memory.
+    for at in range(len(entries)):
         wanted[at] = (1 << len(searches)) - 1
     untested = (1 << len(searches)) - 1
     while untested:  # Once for each round that the askers are in, which is nearly always one.
@@ -143,28 +143,31 @@ def _find_wanted(
 
 
 @kernel
-def _rank(plan: _Plan, similarities: Floats, searches: Records, outbox: Outbox) -> None:
+def _rank(plan: _Plan, similarities: Floats, searches: Records, best: Ids, outbox: Outbox) -> None:
+    """`best` is scratch space, with a row to spare for the asker itself."""
     offsets = plan.batches.offsets
-    for batch in range(len(plan.firsts)):
-        bars, first = plan.bars[batch], plan.firsts[batch]
-        for at in range(offsets[batch], offsets[batch + 1]):
-            clearing, scored = 0, similarities[at]
-            for lane in range(len(bars)):  # With no branch, it vectorizes.
-                clearing |= (scored[lane] > bars[lane]) << lane
-            clearing &= plan.wanted[at]
-            while clearing:
-                lane = trailing_zeros(clearing)
-                clearing &= clearing - 1
-                search = searches[first + lane]
-                message = outbox.messages[search.message]
-                if plan.peers[at] == message.recipient:
-                    continue
-                leads = outbox.leads[message.leads_at + search.first :][: search.most]
-                found = message.lead_count - search.first
-                rank_lead(leads, found, plan.peers[at], scored[lane])
-                message.lead_count += found < search.most
-                if found + 1 >= search.most:
-                    bars[lane] = leads[search.most - 1].similarity
+    for batch, first in enumerate(plan.firsts):
+        start, count, mask = offsets[batch], offsets[batch + 1] - offsets[batch], 0
+        while mask < count:
+            mask = 2 * mask + 1
+        for place in range(len(best)):
+            for lane in range(LANES):
+                best[place, lane] = NO_RANK
+        for at in range(start, start + count):
+            sift(best, similarities[at], plan.bars[batch], plan.wanted[at], at - start, mask)
+        for lane in range(LANES):
+            if plan.batches.subjects[batch, lane] == NONE:
+                break
+            search = searches[first + lane]
+            message = outbox.messages[search.message]
+            leads, found = outbox.leads[message.leads_at + message.lead_count :], 0
+            for place in range(len(best)):
+                if found == search.most or best[place, lane] == NO_RANK:
+                    break
+                at = start + (~best[place, lane] & mask)
+                leads[found].peer, leads[found].similarity = plan.peers[at], similarities[at, lane]
+                found += plan.peers[at] != message.recipient
+            message.lead_count += found
 
 
 @kernel

@@ -11,7 +11,7 @@ from gossipknn.core.protocols.holding import (
     drop_lead,
     forget_asks,
     is_exploring,
-    mark_of,
+    knows,
     neighbor_count,
     note_lead,
     position_of,
@@ -137,7 +137,7 @@ class Peer:
 
     def knows(self, other: PeerId) -> bool:
         """Whether it is this peer itself, a neighbor, or noted as a lead."""
-        return mark_of(self._own, other).is_known
+        return knows(self._own, other)
 
     def times_asked(self, other: PeerId) -> int:
         """Lately, and while it was not held."""

@@ -58,7 +58,8 @@ DRAFT = record_of(
     stamp=np.int32,  # and the stamp of the marks that count.
     searches=np.int32,
 )
-MARK = record_of(stamp=np.int32, asks=np.int16, is_known=np.bool_)
+MARK = record_of(known=np.uint8, asked=np.uint8)  # Small, so that all stay in the cache.
+LAST_STAMP = 255
 # An order to add, to a message, the held peers that are closest to its recipient.
 SEARCH = record_of(
     message=np.int32,
@@ -66,7 +67,6 @@ SEARCH = record_of(
     subject=np.int32,
     tag=np.int32,  # The salt of the sketch.
     among=np.int32,  # So many of the held, from the best on.
-    first=np.int32,  # Leads that were in the message before.
     most=np.int32,
     bar=np.float32,
     sketch=(np.uint8, SKETCH_BYTES),

@@ -11,6 +11,7 @@ import numpy as np
 from gossipknn.compute.arrays import NONE, Record, Records
 from gossipknn.compute.compiling import inlined, kernel, subroutine
 from gossipknn.compute.dice import draw
+from gossipknn.compute.intrinsics import prefetch
 from gossipknn.core.addresses import JOIN_KEY
 from gossipknn.core.measures.scoring import Scores
 from gossipknn.core.protocols.holding import (
@@ -37,6 +38,7 @@ from gossipknn.core.wire.messages import ASK, GOODBYE, INTRODUCTION, PING, REPLY
 REJOIN_ODDS, LONELY_REJOIN_ODDS = 64, 4
 # Introductions that were not sent within a round are still welcome, up to this many.
 LATE_INTRODUCTIONS = 5
+_AHEAD = 4  # Letters whose profiles and leads are fetched before their turn.
 
 
 class Letters(NamedTuple):
@@ -77,7 +79,9 @@ def hear(
     for at in range(start, stop):
         if is_full(desk.outbox):
             return at
-        letter = letters.messages[at]
+        letter, soon = letters.messages[at], letters.messages[min(at + _AHEAD, stop - 1)]
+        prefetch(world.profiles, soon.profile, 1)
+        prefetch(letters.leads, soon.leads_at, 2)
         own = own_at(tables, world, desk, world.addresses[letter.recipient].row)
         if own.me.is_paused or letter.sender == own.me.id:
             continue
