@@ -80,11 +80,11 @@ class Watch:
         """A peer may hold only what it held a round ago, or has since been sent by its owner."""
         delivered, hear = set(), Swarm.hear
 
-        def log_and_hear(swarm, mail):
+        def log_and_hear(swarm, mail, outbox):
             [host] = (host for host in self.run.hosts if host.swarm is swarm)
             sent = mail.messages[mail.messages["profile"] != NONE]
             delivered.update(_copies(host, sent["recipient"], sent["sender"], sent["profile"]))
-            return hear(swarm, mail)
+            hear(swarm, mail, outbox)
 
         with mock.patch.object(Swarm, "hear", log_and_hear):
             now = self.run.step()

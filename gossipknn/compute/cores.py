@@ -1,7 +1,7 @@
 """Spreading calls of kernels over the processor's cores."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
@@ -17,9 +17,14 @@ _FEW_JOBS = 20_000
 
 def in_parallel(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
     """Run tasks that call kernels on all cores, and return their results in order."""
+    return list(as_they_come(work, tasks))
+
+
+def as_they_come(work: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
+    """The same, with each result handed on as soon as those before it have been."""
     if len(tasks) < 2 or THREADS < 2:
-        return [work(task) for task in tasks]
-    return list(_pool(os.getpid()).map(work, tasks))
+        return map(work, tasks)
+    return _pool(os.getpid()).map(work, tasks)
 
 
 def in_shares(work: Callable[[slice], Result], count: int, weight: int = 1) -> list[Result]:

@@ -5,6 +5,7 @@ kernel, which is compiled once for each bundle. `interpreted` goes the other way
 debugger can follow a kernel's loop into a protocol.
 """
 
+import dis
 from collections.abc import Callable
 from functools import cache, wraps
 from types import CellType, FunctionType
@@ -40,7 +41,7 @@ class Bundle:
 
     def __init__(self, key: str, **members: Callable[..., Any] | bool) -> None:
         self._numba_type_ = _BundleType(key)
-        _MEMBERS.setdefault(key, {name: _compiled(member) for name, member in members.items()})
+        _MEMBERS.setdefault(key, _compiled(members))
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(f"only a kernel can read a bundle's {name}")
@@ -120,19 +121,24 @@ def _as_kernel(called: Any) -> Any:
     return kernel(called.py_func)
 
 
-def _compiled(value: Any) -> Any:
-    """A plain function as a subroutine, and with it the plain functions that it calls."""
-    return _compiled_function(value) if isinstance(value, FunctionType) else value
+def _compiled(members: dict[str, Any]) -> dict[str, Any]:
+    """Plain functions as subroutines, and with them the plain functions that they call."""
 
+    def convert(value: Any) -> Any:
+        return once(value) if isinstance(value, FunctionType) else value
 
-def _compiled_function(function: FunctionType) -> Any:
-    return subroutine(_rebound(function, lambda v: v if v is function else _compiled(v)))
+    @cache
+    def once(function: FunctionType) -> Any:
+        return subroutine(_rebound(function, lambda v: v if v is function else convert(v)))
+
+    return {name: convert(member) for name, member in members.items()}
 
 
 def _rebound(function: FunctionType, convert: Callable[[Any], Any]) -> FunctionType:
     """A copy that sees each of its globals, and of the values around it, converted."""
     scope, code = dict(function.__globals__), function.__code__
-    scope |= {name: convert(scope[name]) for name in code.co_names if name in scope}
+    read = {step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"}
+    scope |= {name: convert(scope[name]) for name in read & scope.keys()}
     cells = tuple(CellType(convert(cell.cell_contents)) for cell in function.__closure__ or ())
     return FunctionType(code, scope, function.__name__, function.__defaults__, cells)
 

@@ -56,8 +56,8 @@ class Settings:
     # Leads followed each round, or k / 4 if that is more. More of them converge in fewer rounds,
     # but spend profiles on leads that the next round's would have beaten.
     lead_asks: int = 8
-    # Or k / 5 if that is more. A peer follows only the best few leads of all its replies.
-    leads_per_reply: int = 6
+    # Or k / 8 if that is more. A peer follows only the best few leads of all its replies.
+    leads_per_reply: int = 4
     # A peer with no lead above its bar asks those just below, until this many in a row have led to
     # nothing. On easy data that is spent in vain. On sparse or noisy data it is how the last tenth
     # is found, so a peer that sees signs of those asks 4 or 9 times as many.

@@ -25,6 +25,7 @@ from gossipknn.core.wire.messages import (
     VISIT,
     Envelope,
     Mail,
+    Tray,
     bare_mail,
     merged,
 )
@@ -47,7 +48,7 @@ class Host(Knowledge):
         super().__init__(name, settings, seed)
         self.post = Post(name, settings.fingerprint, self.directory, self.store)
         self.refused: Counter[str] = Counter()  # Bad envelopes, by reason.
-        self._outbox: list[Mail] = []
+        self._outbox = Tray()
         self._local: list[Mail] = []  # Between this host's own peers, so it skips the wire.
         self._own_visits: list[Mail] = []  # To the shards that it keeps itself.
         self._polls_out: list[Mail] = []  # The sample's mail goes apart, and is counted apart.
@@ -90,7 +91,7 @@ class Host(Knowledge):
                 # Those whom it has just asked hold its profile, even if it does not hold theirs.
                 me, held = self.swarm.held_by(row)
                 known = np.union1d(held["peer"], self.swarm.tables.asked[row])
-                self._outbox.append(bare_mail(GOODBYE, me["id"], known[known != NONE]))
+                self._outbox.add(bare_mail(GOODBYE, me["id"], known[known != NONE]))
             leavers = set(self.swarm.me["id"][rows].tolist())
             self._polls_out.append(self._sampler.withdrawals(leavers))
         with self._reading:
@@ -108,7 +109,7 @@ class Host(Knowledge):
         for holders, held in self.swarm.holdings():
             chosen = np.isin(held["peer"], gone)
             goodbyes.append(bare_mail(GOODBYE, held["peer"][chosen], holders[chosen]))
-        self.swarm.hear(merged(goodbyes))
+        self.swarm.hear(merged(goodbyes), self._outbox)
         self.tidy()
 
     def tidy(self) -> None:
@@ -118,7 +119,7 @@ class Host(Knowledge):
         self.swarm.mark_used(peers, profiles)
         self._sampler.mark_used(peers, profiles)
         self._points.mark_used(peers, self.round)
-        for messages, leads in *self._local, *self._outbox, *self._polls_out, *self._polls_in:
+        for messages, leads in *self._local, self._outbox.mail, *self._polls_out, *self._polls_in:
             for ids in messages["sender"], messages["recipient"], messages["swap"], leads["peer"]:
                 peers[ids] = True
             profiles[messages["profile"]] = True
@@ -159,12 +160,12 @@ class Host(Knowledge):
         self._announce(self._claims.claims(self.round + 1))
         if self._homecoming:
             if self._homecoming.rounds_left:
-                self._outbox.append(self._homecoming.next_round())
+                self._outbox.add(self._homecoming.next_round())
                 return
             self._homecoming.end(self.settings)
             self._homecoming = None
         is_settled = self.count_settled() >= max(SETTLED_SHARE * len(self.rows()), 1)
-        self._outbox += self.swarm.tick(trust_silence)
+        self.swarm.tick(trust_silence, self._outbox)
         self._polls_out.append(self._sampler.tick(is_settled, trust_silence))
 
     def receive(self, envelopes: Iterable[Envelope] = ()) -> None:
@@ -188,7 +189,7 @@ class Host(Knowledge):
             for_peers = [merged(for_peers)]
             self._note_answers(for_peers[0])
         if local or for_peers:
-            self._outbox += self.swarm.hear(merged(local + for_peers))
+            self.swarm.hear(merged(local + for_peers), self._outbox)
         if self._polls_in:
             self._polls_out.append(self._sampler.hear(merged(self._polls_in)))
             self._polls_in = []
@@ -231,7 +232,7 @@ class Host(Knowledge):
     def _drain_gossip(self, link: Link | None) -> list[Envelope]:
         if not self._outbox:
             return []
-        mail, self._outbox = merged(self._outbox), []
+        mail = self._outbox.empty()
         is_local, is_visit, is_awaited = self._routes_of(mail)
         recipients = mail.messages["recipient"]
         self._owe(recipients[is_awaited], 1)
@@ -286,18 +287,18 @@ class Host(Knowledge):
         # These skipped the wire, so the keeper to whom it has since resigned has not seen them.
         strays = own_visits.where(~is_kept[own_visits.messages["recipient"]])
         self._owe(strays.messages["recipient"], -1)  # `drain` will count them again.
-        self._outbox.append(strays)
+        self._outbox.add(strays)
         mail = merged([mail, own_visits])
         visits = mail.where((mail.messages["kind"] == VISIT) & is_kept[mail.messages["recipient"]])
         if len(visits.messages):
-            introductions = self._points.introduce(visits.messages, self.round)
+            introductions = self._points.introduce(visits, self.round)
             # Those for its own peers will skip the wire, where answers are otherwise counted.
             self._note_answers(introductions.where(self._routes_of(introductions).is_local))
-            self._outbox.append(introductions)
+            self._outbox.add(introductions)
 
     def _announce(self, shards: list[int]) -> None:
         if shards:
-            self._outbox.append(bare_mail(CLAIM, THIS_HOST, np.array(shards)))
+            self._outbox.add(bare_mail(CLAIM, THIS_HOST, np.array(shards)))
 
     def _table_sizes(self) -> NDArray[np.int64]:
         tables: list[Sized] = [self.directory, self.store, self.store.item_names, self._points]

@@ -1,5 +1,6 @@
 """Which way each message goes. A large host sends gigabytes a round, so no pass is wasted."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +9,7 @@ from numpy.typing import NDArray
 from gossipknn.compute.arrays import NONE, Ids, Records
 from gossipknn.compute.compiling import kernel
 from gossipknn.compute.cores import in_shares
-from gossipknn.compute.intrinsics import prefetch
-from gossipknn.core.wire.messages import ASK, CLAIM, MESSAGE, VISIT, Mail
-
-_AHEAD = 12  # Messages fetched before their turn.
+from gossipknn.core.wire.messages import ASK, CLAIM, VISIT, Mail
 
 
 class Routes(NamedTuple):
@@ -27,16 +25,22 @@ class Inbox(NamedTuple):
     order: NDArray[np.int64]  # Positions in the mail, sorted by the recipient's row.
     offsets: NDArray[np.int64]  # (rows + 1,) where each row's positions start in `order`
 
-    def has_any_for(self, rows: range) -> bool:
-        return bool(self.offsets[rows.stop] > self.offsets[rows.start])
+    def busy_rows(self, block: int, letters: int) -> Iterator[range]:
+        """Runs of whole blocks with some mail, each lengthened until it has so many letters."""
+        rows = len(self.offsets) - 1
+        bounds = [*range(0, rows, block), rows]
+        counts, first = self.offsets[bounds].tolist(), 0
+        for last in range(1, len(bounds)):
+            count = counts[last] - counts[first]
+            if count >= letters or (count and bounds[last] == rows):
+                yield range(bounds[first], bounds[last])
+            if count >= letters or not count:
+                first = last
 
-    def letters_for(self, rows: range) -> tuple[Records, NDArray[np.int64], Ids]:
-        """A copy of their messages, where each row's begin, and the profile that each encloses."""
+    def letters_for(self, rows: range) -> tuple[Records, NDArray[np.int64]]:
+        """A copy of their messages, and where each row's begin."""
         offsets = self.offsets[rows.start : rows.stop + 1]
-        order = self.order[offsets[0] : offsets[-1]]
-        letters, enclosed = np.empty(len(order), MESSAGE), np.empty(len(order), np.int32)
-        _gather(self.mail.messages, order, letters, enclosed)
-        return letters, offsets - offsets[0], enclosed
+        return self.mail.take(self.order[offsets[0] : offsets[-1]]).messages, offsets - offsets[0]
 
 
 def routes_of(mail: Mail, addresses: Records, is_here: NDArray[np.bool_]) -> Routes:
@@ -80,14 +84,6 @@ def _route(
 def _find_rows(messages: Records, addresses: Records, rows: Ids) -> None:
     for at in range(len(messages)):
         rows[at] = addresses[messages[at].recipient].row
-
-
-@kernel
-def _gather(messages: Records, order: NDArray[np.int64], letters: Records, enclosed: Ids) -> None:
-    for at, position in enumerate(order):
-        prefetch(messages, order[min(at + _AHEAD, len(order) - 1)], 2)
-        letters[at] = letter = messages[position]
-        enclosed[at] = letter.profile
 
 
 @kernel

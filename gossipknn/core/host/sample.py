@@ -26,6 +26,7 @@ from gossipknn.core.settings import Settings
 from gossipknn.core.wire.messages import (
     LEAD,
     NO_VERSION,
+    NO_MAIL,
     POLL,
     POLL_REPLY,
     WITHDRAWAL,
@@ -84,7 +85,7 @@ class Sampler:
     def tick(self, is_settled: bool, trust_silence: bool) -> Mail:
         self._has_begun |= is_settled or self._swarm.round >= LATEST_START
         if not (self._has_begun and self._settings.sample_ratings):
-            return _NO_MAIL
+            return NO_MAIL
         repeats = self._age_polls(trust_silence)
         wanted = self._trim()
         has_grown = len(self._members) > (1 + IDLE_GROWTH) * self._last_size
@@ -154,7 +155,7 @@ class Sampler:
         is_here[is_here] = ~me["is_paused"][rows[is_here]]
         polls, rows = polls[is_here], rows[is_here]
         if not len(polls):
-            return _NO_MAIL
+            return NO_MAIL
         self._pollers |= dict.fromkeys(polls[["recipient", "sender"]].tolist())
         for pair in list(islice(self._pollers, max(len(self._pollers) - MAX_POLLERS, 0))):
             del self._pollers[pair]
@@ -241,6 +242,3 @@ class Sampler:
         """Of the members among these, who need not send their profiles again."""
         versions = self._store.shelf.profiles["version"][self._latest(np.array(peers, np.int32))]
         return np.where([peer in self._members for peer in peers], versions, NO_VERSION)
-
-
-_NO_MAIL = merged([])

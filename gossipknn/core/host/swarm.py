@@ -4,6 +4,7 @@ import math
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import astuple, fields
 from functools import cache
 from typing import Any
@@ -12,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gossipknn.compute.arrays import NONE, Ids, Records, grown, record_of
-from gossipknn.compute.cores import in_parallel
+from gossipknn.compute.cores import as_they_come
 from gossipknn.compute.plain_code import Bundle, interpreted
 from gossipknn.core.host.names import Directory, keys_of
 from gossipknn.core.host.profiles import ProfileStore, versions_of
@@ -37,11 +38,12 @@ from gossipknn.core.protocols.state import (
 )
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Explore, Settings, protocol_of
-from gossipknn.core.wire.messages import Mail
+from gossipknn.core.wire.messages import Mail, Tray
 from gossipknn.errors import InputError
 
 # Rows per task. Few enough that a reader soon gets a block's lock, and that cores end together.
 BLOCK = 256
+FEW_LETTERS = 1_000  # Blocks with fewer share a task, which costs as much as hundreds of letters.
 MOST_ROOM = Room(leads=6_000, asked=24_000, strangers=2_000, first_strangers=2_000)
 
 
@@ -133,23 +135,26 @@ class Swarm:
         blank["id"] = NONE
         me[rows] = blank
 
-    def tick(self, trust_silence: bool) -> list[Mail]:
+    def tick(self, trust_silence: bool, outbox: Tray) -> None:
         self.round += 1
-        return self._for_each(
-            self._blocks(), lambda rows: self._steps(steps.take_turns, rows, trust_silence, rows)
-        )
 
-    def hear(self, mail: Mail) -> list[Mail]:
+        def take_turns(rows: range) -> list[Mail]:
+            return self._steps(steps.take_turns, rows, trust_silence, rows)
+
+        self._for_each(self._blocks(), take_turns, outbox)
+
+    def hear(self, mail: Mail, outbox: Tray) -> None:
         inbox = inbox_of(mail, self._directory.entries, self._rows)
 
-        def hear_block(rows: range) -> list[Mail]:
-            messages, offsets, enclosed = inbox.letters_for(rows)
+        def hear(rows: range) -> list[Mail]:
+            messages, offsets = inbox.letters_for(rows)
             own = self.tables.me["profile"][rows.start : rows.stop].reshape(-1, 1).copy()
-            scores = self._store.scorer.score(self._store.shelf, Batches(own, offsets, enclosed))
+            enclosed = Batches(own, offsets, messages["profile"].copy())
+            scores = self._store.scorer.score(self._store.shelf, enclosed)
             letters = steps.Letters(messages, mail.leads, scores)
             return self._steps(steps.hear, rows, letters, range(len(messages)))
 
-        return self._for_each([*filter(inbox.has_any_for, self._blocks())], hear_block)
+        self._for_each([*inbox.busy_rows(BLOCK, FEW_LETTERS)], hear, outbox)
 
     def held_by(self, row: int) -> tuple[Any, Records]:
         """Copies of a peer's `me` and its entries, whole even while another thread runs a round."""
@@ -178,11 +183,14 @@ class Swarm:
             peers[self.tables.asked[rows]] = peers[self.strangers_of(rows)] = True
             peers[me["id"]] = profiles[me["profile"]] = profiles[me["shown"]] = True
 
-    def _for_each(self, blocks: Sequence[range], work: Callable[[range], list[Mail]]) -> list[Mail]:
+    def _for_each(
+        self, blocks: Sequence[range], work: Callable[[range], list[Mail]], outbox: Tray
+    ) -> None:
         # Python gains nothing from more threads, and a debugger wants just the one.
         is_compiled = self._store.scorer.compiled and not self._guard
-        parts = in_parallel(work, blocks) if is_compiled else map(work, blocks)
-        return [mail for part in parts for mail in part]
+        for parts in as_they_come(work, blocks) if is_compiled else map(work, blocks):
+            for part in parts:
+                outbox.add(part)
 
     def _steps(self, loop: Any, rows: range, given: object, remaining: range) -> list[Mail]:
         """Run one of the loops in `steps.py`, and send what is on the desk whenever it is full."""
@@ -191,10 +199,12 @@ class Swarm:
             loop, self._guard.shelf = interpreted(loop), shelf
         at = remaining.start
         while at < remaining.stop:
-            desk = _desks.cleared(len(world.addresses))
-            with self._block_locks[rows.start // BLOCK]:
+            desk = _desks.with_marks_for(len(world.addresses))
+            with ExitStack() as stack:
+                for lock in self._block_locks[rows.start // BLOCK : -(-rows.stop // BLOCK)]:
+                    stack.enter_context(lock)
                 at = loop(self._protocol, tables, world, desk, given, at, remaining.stop)
-            if len(searches := desk.searches[: desk.draft.searches]):
+            if len(searches := desk.searches[: desk.draft["searches"]]):
                 scorer = self._store.scorer
                 add_closest(
                     tables.me, tables.held, self.round, searches, desk.outbox, scorer, shelf
@@ -206,7 +216,7 @@ class Swarm:
         _, held = self.held_by(row)
         subject, others = np.array([given["profile"]]), held["profile"][None]
         held["similarity"] = self._store.scorer.against(self._store.shelf, subject, others)
-        desk = _desks.cleared(len(self._directory.entries))
+        desk = _desks.with_marks_for(len(self._directory.entries))
         self._clear_memories(np.array([row]))
         with self._block_locks[row // BLOCK]:
             self.tables.me[_GIVEN][row] = given
@@ -252,12 +262,9 @@ class _Desks(threading.local):
     def __init__(self) -> None:
         self._desk = new_desk()
 
-    def cleared(self, peers: int) -> Desk:
-        outbox, _, draft, marks = self._desk
-        if len(marks) <= peers:
+    def with_marks_for(self, peers: int) -> Desk:
+        if len(self._desk.marks) <= peers:
             self._desk = self._desk._replace(marks=np.zeros(peers * 9 // 8 + 1, MARK))
-        outbox.used.messages = outbox.used.leads = draft.searches = 0
-        draft.marked, draft.is_turn = NONE, False
         return self._desk
 
 

@@ -13,6 +13,7 @@ from gossipknn.core.protocols.protocol import Message, PeerId, Protocol, Room
 
 if TYPE_CHECKING:
     from gossipknn.core.protocols.peer import Peer
+    from gossipknn.core.protocols.state import Numbers
     from gossipknn.core.settings import Settings
 
 # The purpose of an ask is a sum of these.
@@ -26,7 +27,7 @@ TO_BE_FOUND = 32  # Of a visit: "Remember me. I will ask nobody."
 NEAR_MISS = 0.75  # Of the bar. It only spares bytes: replies are ranked, and the best go first.
 LEAD_TRIES = 3  # Asks to a lead before it is taken for dead, or for a lie.
 FORGOTTEN_PER_ROUND = 4  # Of the oldest asks, so that nobody is shunned forever.
-SETTLED_LOOK_ODDS = 8  # One round in so many, a settled peer looks for anyone that it has missed.
+LOOK_ODDS = 8  # A peer that is settled, or has plenty of leads, looks around one round in so many.
 BRISK_AFTER_ROUNDS = 9  # A peer that is still searching then follows twice as many leads a round.
 # A peer that still finds neighbors after so many rounds is in a large or noisy network, where finds
 # are far between. Its effort rises by 1 with each.
@@ -61,8 +62,9 @@ def turn(peer: Peer) -> None:
     peer.set_effort(1 + (last_find > LONG_SEARCH_ROUNDS) + (last_find > VERY_LONG_SEARCH_ROUNDS))
 
     purpose = purpose_of_asks(peer)
+    has_plenty = peer.bar > 0 and has_good_leads(peer, usual_lead_asks(peer.settings))
     follow_leads(peer, purpose)
-    if not peer.is_settled or peer.random(SETTLED_LOOK_ODDS) == 0:
+    if not (peer.is_settled or has_plenty) or peer.random(LOOK_ODDS) == 0:
         look_around(peer, purpose)
         visit_meeting_points(peer, purpose)
     if memory.is_sparse and peer.settings.co_rater_asks > 0:
@@ -138,7 +140,7 @@ def answer(peer: Peer, ask: Message) -> None:
         peer.enclose_profile()
     if peer.memory.helped < settings.busy_after:
         peer.memory.helped += 1
-        most = max(settings.leads_per_reply, settings.k // 5)
+        most = max(settings.leads_per_reply, settings.k // 8)
         above = ask.bar * (NEAR_MISS if ask.purpose & FOR_NEAR_MISSES else 1)
         among = settings.places + settings.visitors * thoroughness(peer) // 2
         peer.enclose_closest(most, above, among)
@@ -186,13 +188,20 @@ def ask_for_leads(peer: Peer, other: PeerId, purpose: int) -> None:
 
 def purpose_of_asks(peer: Peer) -> int:
     """Near misses are wanted while the good leads will not last this round and the next."""
-    leads, needed = peer.leads, 2 * lead_asks(peer)
-    is_short = len(leads) < needed or leads[needed - 1].similarity <= peer.bar
+    is_short = not has_good_leads(peer, 2 * lead_asks(peer))
     return FOR_LEADS | FOR_NEAR_MISSES * (is_short and is_curious(peer))
 
 
+def has_good_leads(peer: Peer, count: int) -> bool:
+    return len(peer.leads) >= count and peer.leads[count - 1].similarity > peer.bar
+
+
+def usual_lead_asks(settings: Numbers | Settings) -> int:
+    return max(settings.lead_asks, settings.k // 4)
+
+
 def lead_asks(peer: Peer) -> int:
-    usual = max(peer.settings.lead_asks, peer.settings.k // 4)
+    usual = usual_lead_asks(peer.settings)
     return 2 * usual if peer.memory.searched > BRISK_AFTER_ROUNDS else usual
 
 
@@ -206,7 +215,7 @@ def thoroughness(peer: Peer) -> int:
 
 
 def room(settings: Settings) -> Room:
-    asks_per_round = max(settings.lead_asks, settings.k // 4)
+    asks_per_round = usual_lead_asks(settings)
     return Room(leads=6 * asks_per_round, asked=24 * asks_per_round)
 
 

@@ -10,7 +10,7 @@ from collections.abc import Collection
 import numpy as np
 from numpy.typing import NDArray
 
-from gossipknn.compute.arrays import Ids, Record, Records, record_of
+from gossipknn.compute.arrays import NONE, Ids, Record, Records, record_of
 from gossipknn.compute.compiling import kernel, subroutine
 from gossipknn.compute.cores import in_shares
 from gossipknn.compute.dice import draw
@@ -106,9 +106,12 @@ class MeetingPoints:
     def __len__(self) -> int:
         return len(self._keys)
 
-    def introduce(self, visits: Records, round: int) -> Mail:
-        visits = visits.take(np.argsort(visits["key"], kind="stable"))
-        keys, starts = np.unique(visits["key"], return_index=True)
+    def introduce(self, mail: Mail, round: int) -> Mail:
+        # Each key with its position behind it, as numpy's stable sort is ten times as slow.
+        ranked = np.sort(mail.messages["key"].astype(np.int64) << 31 | np.arange(len(mail.messages)))
+        visits = mail.take(ranked & (2**31 - 1)).messages
+        starts = np.flatnonzero(np.diff(ranked >> 31, prepend=NONE))
+        keys = visits["key"][starts]
         if len(self) + len(keys) > MAX_POINTS:
             self._keep(self._points["visited"] > np.median(self._points["visited"]))
         places = self._places_of(keys)

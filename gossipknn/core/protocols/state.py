@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gossipknn.compute.arrays import Ids, Record, Records, record_of
-from gossipknn.compute.compiling import inlined
+from gossipknn.compute.arrays import NONE, Ids, Record, Records, record_of
+from gossipknn.compute.compiling import inlined, subroutine
 from gossipknn.core.wire.messages import SKETCH_BYTES, Outbox, new_outbox
 
 # Running totals, counted as if the peer were alone on its host.
@@ -140,6 +140,12 @@ def new_desk() -> Desk:
     messages = _STEPS_PER_DESK * MESSAGES_PER_STEP
     outbox = new_outbox(messages, _STEPS_PER_DESK * LEADS_PER_STEP)
     return Desk(outbox, np.empty(messages, SEARCH), np.zeros(1, DRAFT)[0], np.zeros(0, MARK))
+
+
+@subroutine
+def clear(desk: Desk) -> None:
+    desk.outbox.used.messages = desk.outbox.used.leads = desk.draft.searches = 0
+    desk.draft.marked, desk.draft.is_turn = NONE, False
 
 
 @inlined

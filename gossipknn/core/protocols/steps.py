@@ -31,7 +31,7 @@ from gossipknn.core.protocols.liveness import check_on_held, drop_the_silent
 from gossipknn.core.protocols.peer import Peer
 from gossipknn.core.protocols.protocol import Message
 from gossipknn.core.protocols.sending import start_reply, visit
-from gossipknn.core.protocols.state import Desk, Own, Tables, World, is_full, own_at
+from gossipknn.core.protocols.state import Desk, Own, Tables, World, clear, is_full, own_at
 from gossipknn.core.wire.messages import ASK, GOODBYE, INTRODUCTION, PING, REPLY, UNRELATED
 
 # One round in this many, a peer visits the join point. That is what heals a split network.
@@ -60,6 +60,7 @@ def take_turns(
     stop: int,
 ) -> int:
     """Returns the row at which the desk was full."""
+    clear(desk)
     for row in range(start, stop):
         if is_full(desk.outbox):
             return row
@@ -76,6 +77,7 @@ def hear(
     protocol: Any, tables: Tables, world: World, desk: Desk, letters: Letters, start: int, stop: int
 ) -> int:
     """Returns the letter at which the desk was full."""
+    clear(desk)
     for at in range(start, stop):
         if is_full(desk.outbox):
             return at
@@ -100,6 +102,7 @@ def hear(
 @kernel
 def start_afresh(tables: Tables, world: World, desk: Desk, row: int, entries: Records) -> None:
     """Rank a copy of what a peer held, which has been scored against its new profile."""
+    clear(desk)
     own = own_at(tables, world, desk, row)
     own.me.held_count = own.me.lead_count = own.me.quiet = 0
     own.me.similarities += len(entries)

@@ -1,7 +1,6 @@
 """What peers say to each other, in terms of one host's ids. `post` carries it between hosts."""
 
 from collections.abc import Sequence
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ from numpy.typing import NDArray
 
 from gossipknn.compute.arrays import NONE, Record, Records, copied, record_of
 from gossipknn.compute.compiling import kernel, subroutine
-from gossipknn.compute.cores import in_shares
+from gossipknn.compute.intrinsics import prefetch
 from gossipknn.core.addresses import DEFAULT_NETWORK, packet_size, topic_of
 
 # Kinds of message: between peers, to and from meeting points, and for a host's sample.
@@ -20,6 +19,7 @@ UNRELATED = 2  # and one of a reply: "We have nothing in common."
 
 NO_VERSION = 0
 SKETCH_BYTES = 32
+_AHEAD = 12  # Messages fetched before their turn.
 
 MESSAGE = record_of(
     kind=np.uint8,
@@ -54,11 +54,16 @@ class Mail(NamedTuple):
     messages: Records  # MESSAGE
     leads: Records  # LEAD, in runs that the messages point at
 
-    def take(self, positions: NDArray[Any]) -> "Mail":
-        return Mail(self.messages.take(positions), self.leads)
+    def take(self, positions: NDArray[np.intp]) -> "Mail":
+        messages = np.empty(len(positions), MESSAGE)
+        _gather(self.messages, positions, messages)
+        return Mail(messages, self.leads)
 
     def where(self, chosen: NDArray[np.bool_]) -> "Mail":
         return self if chosen.all() else self.take(np.flatnonzero(chosen))
+
+
+NO_MAIL = Mail(np.empty(0, MESSAGE), np.empty(0, LEAD))
 
 
 class Outbox(NamedTuple):
@@ -85,23 +90,56 @@ def bare_mail(kind: int, senders: Any, recipients: NDArray[Any]) -> Mail:
     messages = np.zeros(len(recipients), MESSAGE)
     messages["kind"], messages["sender"], messages["recipient"] = kind, senders, recipients
     messages["profile"] = messages["swap"] = NONE
-    return Mail(messages, np.empty(0, LEAD))
+    return Mail(messages, NO_MAIL.leads)
+
+
+class Tray:
+    """Mail that is gathered in one piece as it is written, while each part is still in the cache."""
+
+    def __init__(self, messages: int = 0, leads: int = 0) -> None:
+        self._mail = NO_MAIL
+        self._messages = self._leads = 0  # In use.
+        self._room = messages, leads  # What it last needed. Memory that is not touched is free.
+
+    def __bool__(self) -> bool:
+        return self._messages > 0
+
+    @property
+    def mail(self) -> Mail:
+        return Mail(self._mail.messages[: self._messages], self._mail.leads[: self._leads])
+
+    def add(self, part: Mail) -> None:
+        if not len(part.messages):
+            return
+        messages, leads = self._messages + len(part.messages), self._leads + len(part.leads)
+        if messages > len(self._mail.messages) or leads > len(self._mail.leads):
+            if messages > self._room[0] or leads > self._room[1]:
+                self._room = max(self._room[0], 4 * messages), max(self._room[1], 4 * leads)
+            before, self._mail = self.mail, Mail(*new_outbox(*self._room)[:2])
+            _copy_into(*self._mail, 0, *before)
+        _copy_into(self._mail.messages[self._messages :], self._mail.leads, self._leads, *part)
+        self._messages, self._leads = messages, leads
+
+    def empty(self) -> Mail:
+        mail, self._mail, self._messages, self._leads = self.mail, NO_MAIL, 0, 0
+        return mail
 
 
 def merged(parts: Sequence[Mail]) -> Mail:
     parts = [part for part in parts if len(part.messages)]
     if len(parts) == 1:
         return parts[0]
-    starts = [0, *accumulate(len(part.messages) for part in parts)]
-    shifts = [0, *accumulate(len(part.leads) for part in parts)]
-    whole = Mail(np.empty(starts[-1], MESSAGE), np.empty(shifts[-1], LEAD))
+    tray = Tray(sum(len(part.messages) for part in parts), sum(len(part.leads) for part in parts))
+    for part in parts:
+        tray.add(part)
+    return tray.mail
 
-    def copy(share: slice) -> None:
-        for part, start, shift in zip(parts[share], starts[share], shifts[share], strict=True):
-            _copy_into(whole.messages[start:], whole.leads, shift, *part)
 
-    in_shares(copy, len(parts), starts[-1] // max(len(parts), 1))
-    return whole
+@kernel
+def _gather(messages: Records, positions: NDArray[np.intp], gathered: Records) -> None:
+    for at, position in enumerate(positions):
+        prefetch(messages, positions[min(at + _AHEAD, len(positions) - 1)], 2)
+        gathered[at] = messages[position]
 
 
 @kernel
