@@ -241,3 +241,15 @@ def test_objects_that_differ_only_in_their_values_have_other_labels():
     for form in (lambda power: power, lambda power: power.__call__):
         labels = [str(Settings(metric=form(Power(exponent))).metric) for exponent in (1, 2, 1)]
         assert labels[0] == labels[2] != labels[1]
+
+
+def test_a_helper_may_have_the_name_of_an_attribute(written):
+    metric = written(
+        "import math",
+        "from gossipknn import Measure",
+        "def root(x): return math.sqrt(x)",
+        "def sqrt(x): return root(x)",
+        "mine = Measure(lambda overlap, size, other: overlap / sqrt(size * other))",
+    )
+    found, expected = (knn_graph(RATINGS, k=3, metric=each) for each in (metric, "cosine"))
+    np.testing.assert_allclose(found.similarities, expected.similarities, rtol=1e-6)

@@ -94,7 +94,8 @@ def _sift(_: Any, best: Any, scores: Any, bars: Any, lanes: Any, label: Any, mas
         lanes, label, mask = (_repeated(builder, each, LANES) for each in (lanes, label, mask))
         chosen = builder.and_(lanes, _INTS([1 << lane for lane in range(LANES)]))
         counts = builder.and_(
-            builder.icmp_unsigned("!=", chosen, _INTS(None)), builder.fcmp_ordered(">", scores, bars)
+            builder.icmp_unsigned("!=", chosen, _INTS(None)),
+            builder.fcmp_ordered(">", scores, bars),
         )
         bits = builder.bitcast(scores, _INTS)
         # As integers, negative floats are in reverse order.
@@ -105,7 +106,9 @@ def _sift(_: Any, best: Any, scores: Any, bars: Any, lanes: Any, label: Any, mas
         with cgutils.for_range(builder, builder.extract_value(best.shape, 0)) as loop:
             pair = builder.load(sinking), _row(builder, best, loop.index)
             builder.store(_of_two(builder, "smin", *pair), sinking)
-            _store(builder, _of_two(builder, "smax", *pair), _row_address(builder, best, loop.index))
+            _store(
+                builder, _of_two(builder, "smax", *pair), _row_address(builder, best, loop.index)
+            )
 
     return types.void(best, scores, bars, types.int32, types.int32, types.int32), generate
 

@@ -67,7 +67,7 @@ class Settings:
     co_rater_asks: int = 4
     # A peer that many find similar gets a hundred times the mean number of asks. Past this many in
     # a round it replies without leads, which are nearly all the work.
-    busy_after: int = 64
+    busy_after: int = 256
     # Rounds with no new neighbor before a peer slows down. Fewer leave the last neighbors to luck.
     settle_after: int = 6
     # Unanswered pings before a peer is given up. Even with 20% of messages lost, four in a row

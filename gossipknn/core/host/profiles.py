@@ -22,7 +22,7 @@ class ProfileStore:
     def __init__(self, directory: Directory, metric: Metric) -> None:
         self.item_names = Items()
         self.scorer = Scorer(metric, self.item_names.names)
-        kinds = np.int32, np.float32, np.float32, np.int16
+        kinds: tuple[Any, ...] = np.int32, np.float32, np.float32, np.int16
         self.shelf = Shelf(np.zeros(1, PROFILE), *(np.zeros(0, kind) for kind in kinds))
         self.profile_count = 0  # Freed ones too.
         self.rating_count = 0
@@ -66,7 +66,7 @@ class ProfileStore:
 
     def keep_only(self, used: NDArray[np.bool_]) -> None:
         """Free the other profiles, and the items that only they had rated."""
-        profiles, *columns = self.shelf
+        profiles, columns = self.shelf.profiles, self.shelf[1:]
         kept = np.flatnonzero(used[: self.profile_count])
         self._free = np.flatnonzero(~used[: self.profile_count]).astype(np.int32)
         latest = self._directory.entries["profile"]

@@ -25,14 +25,13 @@ from gossipknn.core.ratings import Ratings, offsets_of, positions_of
 from gossipknn.core.settings import Settings
 from gossipknn.core.wire.messages import (
     LEAD,
-    NO_VERSION,
     NO_MAIL,
+    NO_VERSION,
     POLL,
     POLL_REPLY,
     WITHDRAWAL,
     Mail,
     bare_mail,
-    merged,
 )
 
 LATEST_START = 20  # The round in which a host whose peers have not settled begins all the same.

@@ -19,7 +19,13 @@ from numpy.typing import NDArray
 
 from gossipknn.compute.arrays import NONE, Ids, Record, Records, aligned_zeros, record_of
 from gossipknn.compute.compiling import inlined, kernel, subroutine
-from gossipknn.compute.intrinsics import LANES, MOST_HALVES, prefetch, sum_products, sum_small_products
+from gossipknn.compute.intrinsics import (
+    LANES,
+    MOST_HALVES,
+    prefetch,
+    sum_products,
+    sum_small_products,
+)
 from gossipknn.compute.plain_code import Bundle, as_floats, shaped_like
 from gossipknn.core.measures.built_in import Metric, measure_of
 from gossipknn.core.measures.measure import Measure, PlainMeasure, Profile, product
@@ -228,7 +234,9 @@ def _new_lanes(items: int, multiplies: bool, sums: int) -> _Lanes:
     if not multiplies:  # A product may take an unrated item for 0. Another term must skip it.
         weights[:] = np.nan
     rows = np.zeros(items, np.int32), np.zeros(items + 1, np.int32)
-    return _Lanes(*rows, weights, np.zeros((items, LANES), np.int8), np.zeros(LANES), np.zeros((sums, LANES)))
+    return _Lanes(
+        *rows, weights, np.zeros((items, LANES), np.int8), np.zeros(LANES), np.zeros((sums, LANES))
+    )
 
 
 @kernel

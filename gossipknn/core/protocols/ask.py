@@ -37,7 +37,7 @@ LULL_ROUNDS = 2  # With no find. A search that has been easy then begins to wind
 EVIDENCE_WEIGHT = 0.25  # How far one stranger moves `Memory.unrelated`.
 FIRST_TRIAL_ROUND = 4  # Of meeting points. Before it, anyone would clear the bar.
 FEW_RATINGS = 32  # With fewer, one item in common can make a neighbor.
-UNSCORED = 2.0**100  # A co-rater's place among the leads. It may be anyone, so it goes first.
+UNSCORED = 2.0**126  # A co-rater's place among the leads. It may be anyone, so it goes first.
 CO_RATER_CREDIT = 6  # Co-raters that one who became a neighbor pays for.
 # A peer announces all its items within so many rounds, but no more than so many in one.
 ROUNDS_TO_ANNOUNCE, MOST_ANNOUNCED = 4, 2_000
@@ -76,7 +76,7 @@ def follow_leads(peer: Peer, purpose: int) -> None:
     """Ask the best new leads, and again those that have not become neighbors as promised."""
     new_asks_left = lead_asks(peer)
     for lead in peer.leads:
-        if lead.similarity >= UNSCORED:
+        if lead.similarity == UNSCORED:
             ask_for_leads(peer, lead.peer, purpose | AS_CO_RATER)
             peer.drop_lead(lead.peer)
             continue

@@ -13,7 +13,15 @@ from numpy.typing import NDArray
 from gossipknn.compute.arrays import NONE, Ids, Record, Records, aligned_zeros
 from gossipknn.compute.compiling import kernel, subroutine
 from gossipknn.compute.dice import scrambled
-from gossipknn.compute.intrinsics import LANES, NO_RANK, count_ones, lanes_with, prefetch, sift, trailing_zeros
+from gossipknn.compute.intrinsics import (
+    LANES,
+    NO_RANK,
+    count_ones,
+    lanes_with,
+    prefetch,
+    sift,
+    trailing_zeros,
+)
 from gossipknn.core.measures.scoring import Batches, Floats, Scorer, Shelf
 from gossipknn.core.wire.messages import SKETCH_BYTES, Outbox
 from gossipknn.core.wire.numbers import Bytes

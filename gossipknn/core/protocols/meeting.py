@@ -108,7 +108,9 @@ class MeetingPoints:
 
     def introduce(self, mail: Mail, round: int) -> Mail:
         # Each key with its position behind it, as numpy's stable sort is ten times as slow.
-        ranked = np.sort(mail.messages["key"].astype(np.int64) << 31 | np.arange(len(mail.messages)))
+        ranked = np.sort(
+            mail.messages["key"].astype(np.int64) << 31 | np.arange(len(mail.messages))
+        )
         visits = mail.take(ranked & (2**31 - 1)).messages
         starts = np.flatnonzero(np.diff(ranked >> 31, prepend=NONE))
         keys = visits["key"][starts]

@@ -81,9 +81,7 @@ def hear(
     for at in range(start, stop):
         if is_full(desk.outbox):
             return at
-        letter, soon = letters.messages[at], letters.messages[min(at + _AHEAD, stop - 1)]
-        prefetch(world.profiles, soon.profile, 1)
-        prefetch(letters.leads, soon.leads_at, 2)
+        letter = letters.messages[at]
         own = own_at(tables, world, desk, world.addresses[letter.recipient].row)
         if own.me.is_paused or letter.sender == own.me.id:
             continue
@@ -142,6 +140,9 @@ def _end_turn(own: Own) -> None:
 @subroutine
 def _take_in(own: Own, letters: Letters, at: int) -> tuple[float, bool]:
     """Returns the similarity to the sender, and whether the protocol is to see the letter."""
+    soon = letters.messages[min(at + _AHEAD, len(letters.messages) - 1)]
+    prefetch(own.world.profiles, soon.profile, 1)
+    prefetch(letters.leads, soon.leads_at, 2)
     letter, similarity = letters.messages[at], np.float32(0)
     if letter.kind == INTRODUCTION:
         return 0.0, _welcome(own, letter, letters.leads)

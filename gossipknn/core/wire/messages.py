@@ -94,7 +94,7 @@ def bare_mail(kind: int, senders: Any, recipients: NDArray[Any]) -> Mail:
 
 
 class Tray:
-    """Mail that is gathered in one piece as it is written, while each part is still in the cache."""
+    """Gathers mail in one piece as it is written, while each part is still in the cache."""
 
     def __init__(self, messages: int = 0, leads: int = 0) -> None:
         self._mail = NO_MAIL
