@@ -66,7 +66,7 @@ class ProfileStore:
 
     def keep_only(self, used: NDArray[np.bool_]) -> None:
         """Free the other profiles, and the items that only they had rated."""
-        profiles, columns = self.shelf.profiles, self.shelf[1:]
+        profiles = self.shelf.profiles
         kept = np.flatnonzero(used[: self.profile_count])
         self._free = np.flatnonzero(~used[: self.profile_count]).astype(np.int32)
         latest = self._directory.entries["profile"]
@@ -77,7 +77,7 @@ class ProfileStore:
             positions = positions_of(profiles["start"][kept], lengths)
             profiles = profiles.copy()
             profiles["start"][kept] = offsets_of(lengths)[:-1]
-            self.shelf = Shelf(profiles, *(column[positions] for column in columns))
+            self.shelf = Shelf._make([profiles, *(column[positions] for column in self.shelf[1:])])
             self.rating_count = len(positions)
         rated = np.zeros(len(self.item_names.names), np.bool_)
         rated[self.shelf.items[: self.rating_count]] = True
