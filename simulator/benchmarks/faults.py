@@ -19,11 +19,12 @@ from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import METRICS, Settings
 from gossipknn.data.load import load
 from gossipknn.simulation.experiment import first_lasting
-from gossipknn.simulation.measuring import Round
+from gossipknn.simulation.measuring import Round, is_over
 from gossipknn.simulation.run import Run, simulate
 from gossipknn.simulation.scenario import Event, Fault, Scenario
 from simulator.benchmarks import shapes
 from simulator.benchmarks.running import in_a_new_process, print_row
+from simulator.benchmarks.sealed_bytes import SealedBytes
 
 SETTINGS = Settings(k=30)
 # With a host for each peer, every one would fetch nearly the whole table as its sample.
@@ -112,10 +113,17 @@ def conduct(ratings: Ratings) -> Figures:
 
 
 def alone(ratings: Ratings) -> Figures:
-    run = simulate(ratings, UNSAMPLED, hosts=len(ratings.users))
-    good, settled = first_lasting(run.rounds, 0.95), run.rounds[-1]
-    later = [run.step() for _ in range(8)]
+    peers = len(ratings.users)
+    sealed = SealedBytes(run := Run(ratings, UNSAMPLED, hosts=peers))
+    while (run.step().recall or 0) < 0.95 and len(run.rounds) < 60:
+        pass
+    good = first_lasting(run.rounds, 0.95)
     yield "a host each, no samples: bytes to 0.95", good.bytes if good else NEVER
+    yield "the same envelopes, sealed", sealed.envelopes / peers
+    yield "and for challenges and proofs", sealed.proofs / peers
+    while not is_over(run.rounds, run.scenario):
+        run.step()
+    settled, later = run.rounds[-1], [run.step() for _ in range(8)]
     yield "bytes a round when settled", (later[-1].bytes - settled.bytes) / len(later)
     yield from _recovery(run, 0.95, "then 95% crash")
 
