@@ -51,15 +51,19 @@ def _sum_products(_: Any, items: Any, weights: Any, row_of_item: Any, table: Any
     return types.void(items, weights, row_of_item, table, sums), generate
 
 
-def _sum_small_products(_: Any, items: Any, halves: Any, table: Any, sums: Any) -> Any:
+def _sum_small_products(
+    _: Any, items: Any, halves: Any, row_of_item: Any, table: Any, sums: Any
+) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        items, halves, table, sums = _opened(context, builder, signature, arguments)
+        items, halves, row_of_item, table, sums = _opened(context, builder, signature, arguments)
         total, index = cgutils.alloca_once_value(builder, _INTS(None)), cgutils.intp_t
 
         def add(group: list[tuple[Any, Any]]) -> None:
             products = (
                 builder.mul(
-                    builder.sext(_row(builder, table, item), _SHORTS),
+                    builder.sext(
+                        _row(builder, table, _element(builder, row_of_item, item)), _SHORTS
+                    ),
                     _repeated(builder, weight, LANES),
                 )
                 for item, weight in group
@@ -84,7 +88,7 @@ def _sum_small_products(_: Any, items: Any, halves: Any, table: Any, sums: Any) 
         quarters = builder.sitofp(builder.load(total), _SUMS)
         _store(builder, builder.fmul(quarters, _SUMS([0.25] * LANES)), sums.data)
 
-    return types.void(items, halves, table, sums), generate
+    return types.void(items, halves, row_of_item, table, sums), generate
 
 
 def _sift(_: Any, best: Any, scores: Any, bars: Any, lanes: Any, label: Any, mask: Any) -> Any:
@@ -212,8 +216,8 @@ prefetch = intrinsic(prefer_literal=True)(_prefetch)
 # sum_products(items, weights, row_of_item, table, sums): for each of LANES columns of the table,
 # the sum of weights[at] * table[row_of_item[items[at]]]. Numba would keep the sums in memory.
 sum_products = intrinsic(_sum_products)
-# sum_small_products(items, halves, table, sums): the same for weights that are counted in halves,
-# up to MOST_HALVES. The table has a row of bytes for every item.
+# sum_small_products(items, halves, row_of_item, table, sums): the same for weights that are counted
+# in halves, up to MOST_HALVES. The table holds bytes.
 sum_small_products = intrinsic(_sum_small_products)
 # sift(best, scores, bars, lanes, label, mask): each column of `best` holds ranks, highest first.
 # With no branch, add one for its lane's score, if that is above its bar and the lane's bit is set.

@@ -88,7 +88,7 @@ class _Lanes(NamedTuple):
     row_of_item: Ids  # (items,)
     item_of_row: Ids  # (items + 1,) with the number of rows in use in place 0
     weights: Floats  # (items + 1, LANES)
-    halves: NDArray[np.int8]  # (items, LANES)
+    halves: NDArray[np.int8]  # (items + 1, LANES)
     sizes: NDArray[np.float64]  # (LANES,)
     sums: NDArray[np.float64]  # (sums, LANES)
 
@@ -235,7 +235,11 @@ def _new_lanes(items: int, multiplies: bool, sums: int) -> _Lanes:
         weights[:] = np.nan
     rows = np.zeros(items, np.int32), np.zeros(items + 1, np.int32)
     return _Lanes(
-        *rows, weights, np.zeros((items, LANES), np.int8), np.zeros(LANES), np.zeros((sums, LANES))
+        *rows,
+        weights,
+        np.zeros((items + 1, LANES), np.int8),
+        np.zeros(LANES),
+        np.zeros((sums, LANES)),
     )
 
 
@@ -264,9 +268,9 @@ def _score(measure: Bundle, shelf: Shelf, batches: Batches, lanes: _Lanes, score
     for batch, subjects in enumerate(batches.subjects):
         if _are_all_none(others[offsets[batch] : offsets[batch + 1]]):
             continue
-        are_coarse, is_spread = _note_sizes(lanes, shelf, subjects) and measure.multiplies, False
+        are_coarse, has_weights = _note_sizes(lanes, shelf, subjects) and measure.multiplies, False
         if are_coarse:
-            _put_halves(lanes, shelf, subjects, 1)
+            _spread(lanes, shelf, subjects, shelf.halves, lanes.halves)
         for at in range(offsets[batch], offsets[batch + 1]):
             _fetch_ahead(shelf, others, at, are_coarse)
             if others[at] == NONE:
@@ -274,21 +278,18 @@ def _score(measure: Bundle, shelf: Shelf, batches: Batches, lanes: _Lanes, score
             stored = shelf.profiles[np.uint32(others[at])]
             if are_coarse and stored.is_coarse:
                 items, halves = _part(shelf.items, stored), _part(shelf.halves, stored)
-                sum_small_products(items, halves, lanes.halves, lanes.sums)
+                sum_small_products(items, halves, lanes.row_of_item, lanes.halves, lanes.sums)
             else:
-                for lane in range(0 if is_spread else len(subjects)):
-                    if subjects[lane] != NONE:
-                        _spread(lanes, shelf, subjects[lane], lane)
-                is_spread = True
+                if not has_weights:
+                    _spread(lanes, shelf, subjects, shelf.weights, lanes.weights)
+                has_weights = True
                 _add_up(measure, lanes, _part(shelf.items, stored), _part(shelf.weights, stored))
             size, similarities = stored.size, scores.similarities[at]
             for lane in range(len(similarities)):
                 overlap = shaped_like(measure.term(1.0, 1.0), lanes.sums[:, lane])
                 similarities[lane] = similarity_of(measure, overlap, lanes.sizes[lane], size)
             scores.is_related[at] = lanes.sums[0, 0] != 0
-        if are_coarse:
-            _put_halves(lanes, shelf, subjects, 0)
-        _clear(measure, lanes)
+        _clear(measure, lanes, has_weights)
 
 
 @subroutine
@@ -319,15 +320,6 @@ def _note_sizes(lanes: _Lanes, shelf: Shelf, subjects: Ids) -> bool:
 
 
 @subroutine
-def _put_halves(lanes: _Lanes, shelf: Shelf, subjects: Ids, times: int) -> None:
-    for lane, subject in enumerate(subjects):
-        if subject != NONE:
-            stored = shelf.profiles[subject]
-            for at in range(np.uint64(stored.start), np.uint64(stored.start + stored.length)):
-                lanes.halves[np.uint32(shelf.items[at]), lane] = shelf.halves[at] * times
-
-
-@subroutine
 def _fetch_ahead(shelf: Shelf, others: Ids, at: int, are_coarse: bool) -> None:
     """In a large host nearly every profile is a cache miss, and so is its place on the shelf."""
     last = len(others) - 1
@@ -342,18 +334,25 @@ def _fetch_ahead(shelf: Shelf, others: Ids, at: int, are_coarse: bool) -> None:
 
 
 @subroutine
-def _spread(lanes: _Lanes, shelf: Shelf, profile: int, lane: int) -> None:
-    stored, rows = shelf.profiles[profile], lanes.item_of_row[0]
-    # Unsigned positions spare numba's check for negative ones.
-    for at in range(np.uint64(stored.start), np.uint64(stored.start + stored.length)):
-        item = np.uint32(shelf.items[at])
-        row = lanes.row_of_item[item]
-        # Whether an item is new is a coin toss, so this is written to need no branch.
-        is_new = row == 0
-        rows += is_new
-        row = rows if is_new else row
-        lanes.row_of_item[item], lanes.item_of_row[np.uint32(row)] = row, item
-        lanes.weights[np.uint32(row), np.uint32(lane)] = shelf.weights[at]
+def _spread(
+    lanes: _Lanes, shelf: Shelf, subjects: Ids, column: NDArray[Any], table: NDArray[Any]
+) -> None:
+    """From the shelf's weights or halves, to the table of the same."""
+    rows = lanes.item_of_row[0]
+    for lane, subject in enumerate(subjects):
+        if subject == NONE:
+            continue
+        stored = shelf.profiles[subject]
+        # Unsigned positions spare numba's check for negative ones.
+        for at in range(np.uint64(stored.start), np.uint64(stored.start + stored.length)):
+            item = np.uint32(shelf.items[at])
+            row = lanes.row_of_item[item]
+            # Whether an item is new is a coin toss, so this is written to need no branch.
+            is_new = row == 0
+            rows += is_new
+            row = rows if is_new else row
+            lanes.row_of_item[item], lanes.item_of_row[np.uint32(row)] = row, item
+            table[np.uint32(row), np.uint32(lane)] = column[at]
     lanes.item_of_row[0] = rows
 
 
@@ -376,9 +375,14 @@ def _add_up(measure: Bundle, lanes: _Lanes, items: Ids, weights: Floats) -> None
 
 
 @subroutine
-def _clear(measure: Bundle, lanes: _Lanes) -> None:
-    for row in range(np.uint64(1), np.uint64(lanes.item_of_row[0] + 1)):
+def _clear(measure: Bundle, lanes: _Lanes, has_weights: bool) -> None:
+    end = np.uint64(lanes.item_of_row[0] + 1)
+    for row in range(np.uint64(1), end):
         lanes.row_of_item[np.uint32(lanes.item_of_row[row])] = 0
+    for row in range(end):
+        for lane in range(LANES):
+            lanes.halves[row, lane] = 0
+    for row in range(end if has_weights else np.uint64(0)):
         for lane in range(LANES):
             lanes.weights[row, lane] = 0 if measure.multiplies else np.nan
     lanes.item_of_row[0] = 0

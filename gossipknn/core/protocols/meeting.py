@@ -24,7 +24,7 @@ from gossipknn.core.wire.messages import (
     start_message,
 )
 
-REMEMBERED = 16  # Visitors remembered at each point.
+REMEMBERED = 40  # Visitors remembered at each point.
 STRANGERS, CO_RATERS = 8, 3  # Peers in an introduction.
 # Joiners remembered until the round ends. Hosts that start together arrive one after another, and
 # with the remembered alone each one's peers would be introduced only to each other.
