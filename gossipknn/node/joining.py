@@ -52,10 +52,10 @@ def adopted(access: Access, theirs: Mapping[str, object], chosen: Mapping[str, o
     )
 
 
-async def check_settings(driver: Driver) -> bool:
+async def check_settings(driver: Driver, wait_s: float) -> bool:
     """Raises InputError if the network's differ. Returns whether a host was there to ask."""
     ours = driver.host.settings.record()
-    if keeper := await driver.caller.call(JOIN_CHANNEL, Status(), HostStatus, RIVAL_WAIT_S):
+    if keeper := await driver.caller.call(JOIN_CHANNEL, Status(), HostStatus, wait_s):
         for name, remedy in SHARED_SETTINGS.items():
             if (theirs := keeper.settings.get(name)) != ours[name]:
                 raise InputError(
@@ -87,9 +87,9 @@ class Identity:
         self._is_outranked = asyncio.Event()
         driver.answerer.serve(Rival, self._answer)
 
-    async def claim(self) -> None:
+    async def claim(self, wait_s: float = RIVAL_WAIT_S) -> None:
         """Call it on each new connection. Raises InputError if the name is taken."""
-        await self._ask(RIVAL_WAIT_S)
+        await self._ask(wait_s)
         if self._is_outranked.is_set():
             await self.watch()
         self._seniority = Seniority(False, self._seniority.started, self._seniority.instance)

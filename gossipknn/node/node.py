@@ -21,7 +21,7 @@ from gossipknn.errors import InputError, UnknownPeer
 from gossipknn.node.absence import KEEP_S, RENEW_S, Roll, SharedProfile, is_note_kept, packed
 from gossipknn.node.driver import Driver
 from gossipknn.node.heartbeats import Heartbeats
-from gossipknn.node.joining import Identity, Mismatches, check_settings
+from gossipknn.node.joining import RIVAL_WAIT_S, Identity, Mismatches, check_settings
 from gossipknn.node.lag import Lag
 from gossipknn.node.operators import serve_operators
 from gossipknn.node.pacing import RESTLESS, Pace, Rounds
@@ -154,13 +154,16 @@ class Node:
         self.is_restarting |= not self._stopping.is_set()
         self._stopping.set()
 
-    async def run(self, rounds: int | None = None) -> None:
-        """Gossip until `stop`. After `rounds`, it only answers."""
+    async def run(self, rounds: int | None = None, *, is_founder: bool = False) -> None:
+        """Gossip until `stop`. After `rounds`, it only answers.
+
+        A founder knows that the broker is new, so it need not wait for hosts that might be there.
+        """
         try:
             log.info("loading the kernels, which the first run ever must compile")
             await self._work(partial(warm_up, self.host.settings))  # Or others would wait.
             async with self.driver.connection, asyncio.TaskGroup() as tasks:
-                gossiping = tasks.create_task(self._gossip(rounds))
+                gossiping = tasks.create_task(self._gossip(rounds, is_founder))
                 erasing = tasks.create_task(self._erase_the_gone())
                 await self._stopping.wait()
                 gossiping.cancel()
@@ -174,11 +177,12 @@ class Node:
         finally:
             self.driver.close()
 
-    async def _gossip(self, rounds: int | None) -> None:
+    async def _gossip(self, rounds: int | None, is_founder: bool) -> None:
         await self.driver.connection.is_up.wait()
         async with asyncio.TaskGroup() as tasks:
-            has_company = tasks.create_task(check_settings(self.driver))
-            await self._identity.claim()
+            wait_s = 0 if is_founder else RIVAL_WAIT_S
+            has_company = tasks.create_task(check_settings(self.driver, wait_s))
+            await self._identity.claim(wait_s)
         if not has_company.result():
             await self.driver.work(self.host.keep_all_shards)
         log.info("%s has joined", self.host.name)

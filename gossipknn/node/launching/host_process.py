@@ -25,6 +25,7 @@ class Job:
     settings: Settings
     seed: int
     rounds: int | None
+    is_founder: bool = False  # It starts with the broker.
 
 
 class Report(NamedTuple):
@@ -64,4 +65,4 @@ async def run_host(parent: Parent, job: Job) -> None:
     node.after_round.append(report)
     parent.obey(obey)
     await node.put(job.ratings)
-    await node.run(job.rounds)
+    await node.run(job.rounds, is_founder=job.is_founder)

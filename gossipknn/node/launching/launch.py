@@ -4,6 +4,7 @@ import asyncio
 import secrets
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 
 import numpy as np
 
@@ -125,6 +126,7 @@ async def launch(
             broker = await stack.enter_async_context(BrokerProcess(port))
             access = Access((broker.url,))
         jobs = _jobs(dataset, settings, processes, access, seed, scenario)
+        jobs = [replace(job, is_founder=broker is not None) for job in jobs]
         launched = Launch(dataset, jobs, scenario, broker)
         # On a shared broker others may hold our peers, and deserve to be told.
         stack.push_async_callback(launched.fleet.end, say_goodbye=broker is None)
