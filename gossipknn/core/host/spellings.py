@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from gossipknn.compute.arrays import NONE, Ids, grown
 from gossipknn.compute.compiling import kernel, subroutine
 from gossipknn.compute.dice import scrambled
+from gossipknn.compute.intrinsics import prefetch
 
+_AHEAD = 8
 _SALT = hash(__name__)  # Another in each process, so that nobody can choose names that collide.
 
 
@@ -42,41 +44,52 @@ class Spellings:
 
     def find(self, text: bytes) -> tuple[Ids, list[bytes]]:
         """The id of each address in a text like the book's, or NONE. And those that have none."""
-        ids, spans = np.empty(count := text.count(0), np.int32), np.empty((count, 2), np.int64)
-        unknown = _find(self.book, np.frombuffer(text, np.uint8), ids, spans)
-        return ids, [text[start:stop] for start, stop in spans[:unknown].tolist()]
+        letters = np.frombuffer(text, np.uint8)
+        ids = np.empty(count := len(letters) - np.count_nonzero(letters), np.int32)
+        starts = np.zeros(count + 1, np.int64)
+        _find(self.book, letters, ids, starts)
+        unknown = np.flatnonzero(ids == NONE)
+        spans = zip(starts[unknown].tolist(), starts[unknown + 1].tolist(), strict=True)
+        return ids, [text[start : stop - 1] for start, stop in spans]
 
 
 @kernel
 def _place(book: Book, ids: Ids) -> None:
     for one in ids:
-        slot, _ = _slot_of(book, book.text, book.starts[one])
-        book.slots[slot] = one
+        home, stop = _home_of(book, book.text, book.starts[one])
+        book.slots[_slot_from(book, home, book.text[book.starts[one] : stop])] = one
 
 
 @kernel
-def _find(book: Book, text: NDArray[np.uint8], ids: Ids, unknown: NDArray[np.int64]) -> int:
-    start = count = 0
+def _find(book: Book, text: NDArray[np.uint8], ids: Ids, starts: NDArray[np.int64]) -> None:
+    """A lookup is a chain of three cache misses, so each is begun well before its turn."""
+    homes, last = ids, len(ids) - 1
     for at in range(len(ids)):
-        slot, stop = _slot_of(book, text, start)
-        ids[at] = book.slots[slot]
-        unknown[count, 0], unknown[count, 1] = start, stop
-        start, count = stop + 1, count + (ids[at] == NONE)
-    return count
+        homes[at], starts[at + 1] = _home_of(book, text, starts[at])
+    for at in range(len(ids)):
+        prefetch(book.slots, homes[min(at + 3 * _AHEAD, last)], 1)
+        prefetch(book.starts, book.slots[homes[min(at + 2 * _AHEAD, last)]], 1)
+        prefetch(book.text, book.starts[book.slots[homes[min(at + _AHEAD, last)]]], 1)
+        ids[at] = book.slots[_slot_from(book, homes[at], text[starts[at] : starts[at + 1]])]
 
 
 @subroutine
-def _slot_of(book: Book, text: NDArray[np.uint8], start: int) -> tuple[int, int]:
-    """The slot that has the address at `start`, or that would. And where the address ends."""
-    digest, stop, mask = book.salt, start, len(book.slots) - 1
+def _home_of(book: Book, text: NDArray[np.uint8], start: int) -> tuple[int, int]:
+    """The first slot to try for the address at `start`, and where the next address begins."""
+    digest, stop = book.salt, start
     while text[np.uint64(stop)]:
         digest, stop = (digest ^ text[np.uint64(stop)]) * 0x100000001B3, stop + 1  # FNV-1a
-    slot = np.int64(scrambled(np.uint64(digest))) & mask
+    return int(np.int64(scrambled(np.uint64(digest))) & (len(book.slots) - 1)), stop + 1
+
+
+@subroutine
+def _slot_from(book: Book, slot: int, address: NDArray[np.uint8]) -> int:
+    """The one that has this address, which ends in NUL, or that would."""
     while book.slots[slot] != NONE:
-        at, shift = start, book.starts[book.slots[slot]] - start
-        while at <= stop and text[np.uint64(at)] == book.text[np.uint64(at + shift)]:
+        at, start = 0, book.starts[book.slots[slot]]
+        while at < len(address) and address[np.uint64(at)] == book.text[np.uint64(start + at)]:
             at += 1
-        if at > stop:
+        if at == len(address):
             break
-        slot = (slot + 1) & mask
-    return int(slot), stop
+        slot = (slot + 1) & (len(book.slots) - 1)
+    return slot

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from gossipknn.compute.arrays import NONE, Ids, Record, Records, record_of
 from gossipknn.compute.compiling import kernel, subroutine
+from gossipknn.compute.intrinsics import prefetch
 from gossipknn.core.host.spellings import Book
 from gossipknn.core.limits import MAX_ENVELOPE_MESSAGES, MAX_K, MAX_MENTIONED
 from gossipknn.core.measures.scoring import Floats, Shelf
@@ -37,6 +38,7 @@ NEW_SENDER, NEW_PROFILE, ENCLOSED, HAS_HELD, HAS_KEY, HAS_BAR, HAS_SWAP, HAS_LEA
 # An envelope is closed once it has about this many bytes, and this many items that are text.
 TARGET_BYTES, TARGET_ITEMS = 500_000, 20_000
 SENDERS, RECIPIENTS, MENTIONED, MESSAGES, PROFILES = range(5)  # An envelope's sections.
+_AHEAD = 8
 
 # Where one envelope's parts are, when several have been laid end to end.
 LAYOUT = record_of(
@@ -78,6 +80,7 @@ def write_envelope(
         paper.lengths[section] = 0
     sender, version, has_profile, count = NONE, NO_VERSION, False, 0
     while count < len(order) and not _is_full(paper, count):
+        _fetch_ahead(messages, leads, order, count, book)
         message, parts, profile_at = messages[order[count]], 0, paper.lengths[PROFILES]
         if message.sender != sender or message.version != version:
             sender, version, has_profile, parts = message.sender, message.version, False, NEW_SENDER
@@ -96,9 +99,21 @@ def write_envelope(
         _spell(paper, RECIPIENTS, book, message.recipient)
         _put_message(paper, message, leads, parts, paper.lengths[PROFILES] - profile_at)
         count += 1
-    for peer in paper.mentioned.ids[: listed_count(paper.mentioned)]:
+    mentioned = paper.mentioned.ids[: listed_count(paper.mentioned)]
+    for at, peer in enumerate(mentioned):
+        prefetch(book.text, book.starts[mentioned[min(at + _AHEAD, len(mentioned) - 1)]], 1)
         _spell(paper, MENTIONED, book, peer)
     return count
+
+
+@subroutine
+def _fetch_ahead(
+    messages: Records, leads: Records, order: NDArray[np.intp], at: int, book: Book
+) -> None:
+    prefetch(messages, order[min(at + 2 * _AHEAD, len(order) - 1)], 2)
+    soon = messages[order[min(at + _AHEAD, len(order) - 1)]]
+    prefetch(book.text, book.starts[soon.recipient], 1)
+    prefetch(leads, soon.leads_at, 1)
 
 
 @subroutine
