@@ -1,5 +1,6 @@
 """What an app asks: films for a visitor, films like a film, pages, and everybody's lists."""
 
+import asyncio
 import csv
 import json
 from dataclasses import astuple
@@ -142,6 +143,9 @@ async def test_a_network_answers_them_all(broker, monkeypatch):
         assert items(await client.similar("1", min_year=2000)) == ["3"]
         assert (await client.predict("ann", "300")).item == "300"
         assert (await client.predict("ann", "300", by_title=True)).item == "3"
+        for asked in ["similar"], ["recommend", "ann", "--exclude"]:
+            done = await asyncio.to_thread(call_command, *asked, "quiz", "--broker", broker.url)
+            assert "'quiz' is taken for Quiz Show (1994)" in done.stderr
         lists = [each async for each in client.recommend_all(1)]
         assert sorted(user for user, _ in lists) == sorted(PEOPLE)
         assert items(dict(lists)["ann"]) == ["2"]

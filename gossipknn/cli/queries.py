@@ -94,8 +94,7 @@ class _File(NamedTuple):
     def note_guesses(self, *films: str) -> None:
         from gossipknn.recommend.asking import guessed_titles
 
-        for text, title in guessed_titles(self.catalog, films).items():
-            notice(f"{text!r} is taken for {title}")
+        _note_guesses(guessed_titles(self.catalog, films))
 
 
 def recommend(
@@ -131,8 +130,9 @@ def recommend(
     wishes = _wishes(n, offset, variety, genre, min_year, max_year, exclude)
     choices, file = structs.asdict(wishes), _file(table, columns, changes, k=k, metric=metric)
     liked, disliked = liked or [], disliked or []
+    typed = *liked, *disliked, *wishes.exclude
     if file:
-        file.note_guesses(*liked, *disliked, *wishes.exclude)
+        file.note_guesses(*typed)
     if out:
         return _save_all(out, file, brokers, network, wishes, json)
 
@@ -145,10 +145,15 @@ def recommend(
             films = films_for(file.held_by(peer), file.catalog, wishes)
     elif peer is None:
         films = ask_network(
-            brokers, network, lambda client: client.for_visitor(liked, disliked=disliked, **choices)
+            brokers,
+            network,
+            lambda client: client.for_visitor(liked, disliked=disliked, **choices),
+            typed,
         )
     else:
-        films = ask_network(brokers, network, lambda client: client.recommend(peer, **choices))
+        films = ask_network(
+            brokers, network, lambda client: client.recommend(peer, **choices), typed, peer
+        )
     return _show(films, f"to {peer or 'this visitor'}", {"peer": peer} if json else None)
 
 
@@ -169,14 +174,15 @@ def similar(
 ) -> None:
     """Films like one film: what those who like it also like."""
     wishes = _wishes(n, offset, variety, genre, min_year, max_year, exclude)
+    typed = film, *wishes.exclude
     if file := _file(table, columns, None):
         from gossipknn.recommend.asking import films_like
 
-        file.note_guesses(film, *wishes.exclude)
+        file.note_guesses(*typed)
         films = films_like(file.audience(), file.catalog, film, wishes)
     else:
         choices = structs.asdict(wishes)
-        films = ask_network(brokers, network, lambda client: client.similar(film, **choices))
+        films = ask_network(brokers, network, lambda client: client.similar(film, **choices), typed)
     _show(films, f"beside {film}", {"film": film} if json else None)
 
 
@@ -245,16 +251,28 @@ def print_films(films: Sequence[Recommendation]) -> None:
 
 
 def ask_network(
-    brokers: list[str] | None, network: str | None, ask: Callable[["Client"], Awaitable[Answer]]
+    brokers: list[str] | None,
+    network: str | None,
+    ask: Callable[["Client"], Awaitable[Answer]],
+    typed: Sequence[str] = (),
+    peer: str | None = None,
 ) -> Answer:
+    """It says what any films that were `typed` are taken for: by the host of `peer`, if given."""
     from gossipknn.transport.client import Client
     from gossipknn.transport.loop import run
 
     async def connect_and_ask() -> Answer:
         async with Client(reaching.access_from(brokers, network)) as client:
-            return await ask(client)
+            answer = await ask(client)
+            _note_guesses(await client.guesses(typed, peer) if typed else {})
+            return answer
 
     return run(connect_and_ask())
+
+
+def _note_guesses(titles: dict[str, str]) -> None:
+    for text, title in titles.items():
+        notice(f"{text!r} is taken for {title}")
 
 
 def _wishes(
@@ -319,7 +337,7 @@ def _save_all(
     if file:
         lists = everybodys_films(*file, wishes, THREADS)
     else:
-        lists = ask_network(brokers, network, gather)
+        lists = ask_network(brokers, network, gather, wishes.exclude)
     users, rows = save_lists(out.expanduser(), lists, wishes.offset + 1)
     notice(f"saved {rows:,} films for {users:,} users in {out}")
     if json:

@@ -59,6 +59,9 @@ def serve_queries(
         given = await audience(), library.catalog, question.film, question
         return await asyncio.to_thread(asking.films_like, *given)
 
+    async def guesses(question: questions.Guesses, sender: str) -> dict[str, str]:
+        return await asyncio.to_thread(asking.guessed_titles, library.catalog, question.films)
+
     async def everybody(question: questions.Everybody, sender: str) -> FilmPage:
         """Pages go by row: a peer never changes its row, so none is missed while others change."""
         rows = host.rows()
@@ -85,5 +88,6 @@ def serve_queries(
     driver.answerer.serve(questions.Predict, predict)
     driver.answerer.serve(questions.Visitor, visitor)
     driver.answerer.serve(questions.Similar, similar)
+    driver.answerer.serve(questions.Guesses, guesses)
     driver.answerer.serve(questions.Everybody, everybody)
     driver.answerer.serve(questions.Neighbors, neighbors)

@@ -69,13 +69,21 @@ class Client:
     ) -> list[Recommendation]:
         """Films for someone with no peer, from the ids or titles of a few. Nothing is stored."""
         question = questions.Visitor(several(liked), several(disliked), **_wishes(n, choices))
-        return await self._ask_any_host(question)
+        return await self._ask_any_host(question, list[Recommendation])
 
     async def similar(
         self, film: str, n: int = 10, **choices: Unpack[Choices]
     ) -> list[Recommendation]:
         """Films like one, given by its id or its title."""
-        return await self._ask_any_host(questions.Similar(film, **_wishes(n, choices)))
+        question = questions.Similar(film, **_wishes(n, choices))
+        return await self._ask_any_host(question, list[Recommendation])
+
+    async def guesses(self, films: Texts, peer: str | None = None) -> dict[str, str]:
+        """The title that the peer's host, or a visitor's, takes each part of a title for."""
+        question = questions.Guesses([*several(films)][: questions.MAX_NAMES])
+        if peer is None:
+            return await self._ask_any_host(question, dict[str, str])
+        return await self._ask_peer(peer, lambda _: question, dict[str, str])
 
     async def recommend_all(
         self, n: int = 10, **choices: Unpack[Choices]
@@ -157,11 +165,11 @@ class Client:
         self._addresses[peer] = address
         return answer
 
-    async def _ask_any_host(self, question: Question) -> list[Recommendation]:
+    async def _ask_any_host(self, question: Question, kind: type[Answer]) -> Answer:
         self._require_connection()
         if not (status := await self.any_host(LOCATE_WAIT_S)):
             raise self._no_host()
-        return await self._ask_host(status.host, question, list[Recommendation], ANSWER_WAIT_S)
+        return await self._ask_host(status.host, question, kind, ANSWER_WAIT_S)
 
     async def _ask_host(
         self, host: str, question: Question, kind: type[Answer], wait_s: float

@@ -4,28 +4,21 @@ Needs `uv sync --group benchmark`. Each library gets all cores and the input tha
 """
 
 import argparse
-import os
 import time
 import warnings
-from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable, Collection
 from functools import cache, partial
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 import similaripy
 from implicit.nearest_neighbours import CosineRecommender
-from numba.core.registry import cpu_target
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 from sklearn.preprocessing import normalize
 from sparse_dot_topn import sp_matmul_topn
-from threadpoolctl import threadpool_info
 
 from examples.dice import dice
 from gossipknn import NeighborClassifier, knn_graph
@@ -33,6 +26,7 @@ from gossipknn.compute.cores import THREADS
 from gossipknn.data.load import load
 from simulator.benchmarks.running import print_row
 from simulator.benchmarks.shapes import dense_ratings, very_sparse
+from simulator.benchmarks.vectors import AVX2, has_more_than_avx2, process_with, vectors_in_use
 
 OURS, OTHERS = "gossipknn", ("implicit", "similaripy", "sparse-dot-topn", "scikit-learn")
 K = 30
@@ -41,13 +35,6 @@ POINT_SHAPES = ((20_000, 2), (200_000, 3), (50_000, 5), (25_000, 100), (5_000, 7
 REPEATS = 5
 REPEAT_UNDER_S = 1  # Longer runs are steady enough with fewer.
 SAMPLED_ROWS = 500  # scikit-learn takes minutes over all rows of a large sparse matrix.
-
-WIDTHS = {"+avx512f": "512 bits (AVX-512)", "+avx2": "256 bits (AVX2)"}
-AVX2 = {
-    "NUMBA_CPU_NAME": "x86-64-v3",
-    "NUMBA_CPU_FEATURES": "+avx2",
-    "OPENBLAS_CORETYPE": "Haswell",
-}
 
 Clock = Callable[[], float]
 Seconds = dict[str, float]  # By library.
@@ -182,37 +169,17 @@ def _ratio(seconds: float, other: float) -> str:
     return f"{seconds / other:#.2g}".rstrip(".")
 
 
-def _has(feature: str) -> bool:
-    return feature in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
-
-
-def _vectors() -> str:
-    """What numba and BLAS use in this process."""
-    width = next((text for name, text in WIDTHS.items() if _has(name)), "128 bits")
-    kernels = {pool["architecture"] for pool in threadpool_info() if "architecture" in pool}
-    return f"vectors of {width}, and OpenBLAS's {' and '.join(sorted(kernels))} kernels"
-
-
-@contextmanager
-def _process_with(variables: dict[str, str]) -> Iterator[ProcessPoolExecutor]:
-    """Numba and BLAS choose their instructions once, as they are imported."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as process:
-        with patch.dict(os.environ, variables):
-            process.submit(int).result()
-        yield process
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sources", nargs="*", help="ratings; the first also with TF-IDF and Dice")
     parser.add_argument("--cpu", action="store_true", help="count processor time, not the clock's")
     arguments = parser.parse_args()
     clock = time.process_time if arguments.cpu else time.perf_counter
-    is_wider = _has("+avx512f")  # Most laptops stop at AVX2.
+    is_wider = has_more_than_avx2()
     headers = [OURS, *OTHERS, "Times the fastest other", *["With AVX2 only"] * is_wider]
     print_row("Data", *headers)
     print("|---|" + "--:|" * len(headers))
-    with _process_with({}) as native, _process_with(AVX2) as narrow:
+    with process_with({}) as native, process_with(AVX2) as narrow:
         for name, race in races_for(arguments.sources).items():
             seconds = native.submit(race, OTHERS, clock).result()
             rival = min(seconds.keys() - {OURS}, key=seconds.__getitem__)
@@ -233,9 +200,11 @@ def main() -> None:
                 *[""] * len(OTHERS),
                 *(f"{_ratio(*pair)} of Jaccard's time" for pair in pairs),
             )
-        print(f"\nk = {K}, {THREADS} threads, {native.submit(_vectors).result()}.")
+        print(f"\nk = {K}, {THREADS} threads, {native.submit(vectors_in_use).result()}.")
         if is_wider:
-            print(f"The last column times the same two with {narrow.submit(_vectors).result()}.")
+            print(
+                f"The last column times the same two with {narrow.submit(vectors_in_use).result()}."
+            )
     print("scikit-learn chooses its own algorithm. On sparse ratings,")
     print(f"its time is scaled up from {SAMPLED_ROWS:,} rows.")
 

@@ -19,6 +19,8 @@ from gossipknn.core.settings import Settings
 from gossipknn.data.load import load
 from gossipknn.graph.recall import Truth
 from gossipknn.simulation.run import Run
+from simulator.benchmarks.running import print_row
+from simulator.benchmarks.vectors import AVX2, has_more_than_avx2, process_with
 
 SETTINGS = Settings(k=30)
 GOAL = 0.98
@@ -61,34 +63,50 @@ def _descend(matrix: Any, width: int, trees: bool) -> Any:
         return NNDescent(matrix, "cosine", n_neighbors=width, **options).neighbor_graph[0]
 
 
-def compare(source: str) -> None:
+def race(source: str, earlier: list[Try] | None = None) -> list[tuple[Try, float | None]]:
+    """Each try, with our seconds to its recall. Given `earlier` ones, it makes those again."""
+    load_kernels()
     ratings = load(source).ratings
     matrix = sparse.csr_matrix((ratings.values, ratings.columns, ratings.offsets))
-    tries = tries_of_pynndescent(matrix, Truth(ratings, SETTINGS.k, SETTINGS.metric))
+    truth = Truth(ratings, SETTINGS.k, SETTINGS.metric)
+    if earlier:
+        tries = [_try(matrix, truth, each.width, each.trees) for each in earlier]
+    else:
+        tries = tries_of_pynndescent(matrix, truth)
     run, wanted = Run(ratings, SETTINGS), max(each.recall for each in tries)
     while (run.step().recall or 0) < wanted and len(run.rounds) < MOST_ROUNDS:
         pass
-    for each in tries:
-        ours = next((one.seconds for one in run.rounds if (one.recall or 0) >= each.recall), None)
-        cells = [
-            Path(source).name,
-            f"{each.width}, {'trees' if each.trees else 'no trees'}",
-            f"{each.recall:.3f}",
-            f"{each.seconds:.1f} s",
-            *([f"{ours:.1f} s", f"{each.seconds / ours:.1f}"] if ours else ["never", ""]),
-        ]
-        print(f"| {' | '.join(cells)} |", flush=True)
+    return [
+        (each, next((one.seconds for one in run.rounds if (one.recall or 0) >= each.recall), None))
+        for each in tries
+    ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sources", nargs="+", help="ratings")
-    sources = parser.parse_args().sources
-    load_kernels()
-    print("| Data | Its `n_neighbors` | Recall | PyNNDescent | Ours, to that recall | Ratio |")
-    print("|---|---|--:|--:|--:|--:|")
-    for source in sources:
-        compare(source)
+    sources, is_wider = parser.parse_args().sources, has_more_than_avx2()
+    headers = ["Recall", "PyNNDescent", "Ours, to that recall", "Ratio"]
+    print_row("Data", "Its `n_neighbors`", *headers, *["With AVX2 only"] * is_wider)
+    print("|---|---|" + "--:|" * (len(headers) + is_wider))
+    with process_with({}) as native, process_with(AVX2) as narrow:
+        for source in sources:
+            races = [native.submit(race, source).result()]
+            if is_wider:
+                races.append(narrow.submit(race, source, [each for each, _ in races[0]]).result())
+            for results in zip(*races, strict=True):
+                theirs, ours = results[0]
+                print_row(
+                    Path(source).name,
+                    f"{theirs.width}, {'trees' if theirs.trees else 'no trees'}",
+                    f"{theirs.recall:.3f}",
+                    f"{theirs.seconds:.1f} s",
+                    f"{ours:.1f} s" if ours else "never",
+                    *(
+                        f"{each.seconds / seconds:.1f}" if seconds else ""
+                        for each, seconds in results
+                    ),
+                )
 
 
 if __name__ == "__main__":

@@ -24,7 +24,9 @@ from gossipknn.core.wire.messages import (
     start_message,
 )
 
-REMEMBERED = 40  # Visitors remembered at each point.
+# Visitors remembered at each point. With fewer, those who rated only that item, and so keep coming,
+# crowd out the heavy raters whom they could find nowhere else.
+REMEMBERED = 40
 STRANGERS, CO_RATERS = 8, 3  # Peers in an introduction.
 # Joiners remembered until the round ends. Hosts that start together arrive one after another, and
 # with the remembered alone each one's peers would be introduced only to each other.
