@@ -40,7 +40,10 @@ GOODBYES_AT_ONCE = 1_000  # Peers. Each has about a hundred to send.
 
 
 class Node:
-    """`put` its ratings, then `run` it. With `patient`, it waits for a broker that is not up."""
+    """`put` its ratings, then `run` it. With `patient`, it waits for a broker that is not up.
+
+    A founder starts with a new broker, so it need not wait to hear of hosts that were there before.
+    """
 
     def __init__(
         self,
@@ -51,6 +54,7 @@ class Node:
         *,
         seed: int = 0,
         patient: bool = False,
+        is_founder: bool = False,
         pace: Pace = RESTLESS,
     ) -> None:
         if access.name not in (None, name):
@@ -65,6 +69,7 @@ class Node:
         self.has_joined = asyncio.Event()
         self.is_restarting = False
         self._identity = Identity(self.driver)
+        self._rival_wait_s = 0 if is_founder else RIVAL_WAIT_S
         self._lag = Lag(self.driver)
         self._rounds = Rounds(self.driver, self._identity, self._lag, pace, self._review)
         self._started = time.monotonic()
@@ -154,16 +159,13 @@ class Node:
         self.is_restarting |= not self._stopping.is_set()
         self._stopping.set()
 
-    async def run(self, rounds: int | None = None, *, is_founder: bool = False) -> None:
-        """Gossip until `stop`. After `rounds`, it only answers.
-
-        A founder knows that the broker is new, so it need not wait for hosts that might be there.
-        """
+    async def run(self, rounds: int | None = None) -> None:
+        """Gossip until `stop`. After `rounds`, it only answers."""
         try:
             log.info("loading the kernels, which the first run ever must compile")
             await self._work(partial(warm_up, self.host.settings))  # Or others would wait.
             async with self.driver.connection, asyncio.TaskGroup() as tasks:
-                gossiping = tasks.create_task(self._gossip(rounds, is_founder))
+                gossiping = tasks.create_task(self._gossip(rounds))
                 erasing = tasks.create_task(self._erase_the_gone())
                 await self._stopping.wait()
                 gossiping.cancel()
@@ -177,12 +179,11 @@ class Node:
         finally:
             self.driver.close()
 
-    async def _gossip(self, rounds: int | None, is_founder: bool) -> None:
+    async def _gossip(self, rounds: int | None) -> None:
         await self.driver.connection.is_up.wait()
         async with asyncio.TaskGroup() as tasks:
-            wait_s = 0 if is_founder else RIVAL_WAIT_S
-            has_company = tasks.create_task(check_settings(self.driver, wait_s))
-            await self._identity.claim(wait_s)
+            has_company = tasks.create_task(check_settings(self.driver, self._rival_wait_s))
+            await self._identity.claim(self._rival_wait_s)
         if not has_company.result():
             await self.driver.work(self.host.keep_all_shards)
         log.info("%s has joined", self.host.name)

@@ -37,7 +37,15 @@ class Report(NamedTuple):
 
 
 async def run_host(parent: Parent, job: Job) -> None:
-    node = Node(job.name, job.access, job.settings, job.catalog, seed=job.seed, patient=True)
+    node = Node(
+        job.name,
+        job.access,
+        job.settings,
+        job.catalog,
+        seed=job.seed,
+        patient=True,
+        is_founder=job.is_founder,
+    )
     loop, thawed, may_begin = asyncio.get_running_loop(), threading.Event(), asyncio.Event()
 
     async def report() -> None:
@@ -65,4 +73,4 @@ async def run_host(parent: Parent, job: Job) -> None:
     node.after_round.append(report)
     parent.obey(obey)
     await node.put(job.ratings)
-    await node.run(job.rounds, is_founder=job.is_founder)
+    await node.run(job.rounds)
