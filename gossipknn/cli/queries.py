@@ -225,7 +225,7 @@ def neighbors(
     """A peer's most similar peers."""
     from gossipknn.transport.questions import Neighbor
 
-    if file := _file(table, columns, changes, k=k, metric=metric):
+    if file := _file(table, columns, changes, titles=False, k=k, metric=metric):
         from gossipknn.recommend.asking import neighbors_in
 
         held = neighbors_in(file.held_by(peer))
@@ -297,13 +297,18 @@ def _wishes(
 
 
 def _file(
-    table: str | None, columns: str | None, changes: list[str] | None, **given: object
+    table: str | None,
+    columns: str | None,
+    changes: list[str] | None,
+    *,
+    titles: bool = True,
+    **given: object,
 ) -> _File | None:
     if table is None:
         if columns or options.changes_from(changes, **given):
             raise InputError("a running peer has its own settings: they go only with --ratings")
         return None
-    settings, dataset = options.settings_from(changes, **given), read(table, columns)
+    settings, dataset = options.settings_from(changes, **given), read(table, columns, titles=titles)
     return _File(dataset.ratings, dataset.catalog, settings)
 
 

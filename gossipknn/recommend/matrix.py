@@ -117,7 +117,7 @@ class Matrix:
                 strip = np.pad(strip, [(0, 0), (0, missing)])
             strips.append(np.zeros((len(self), AT_ONCE), np.float32))
             _sum_strips(*self.arrays, np.ascontiguousarray(strip), strips[-1])
-        return np.hstack(strips)[:, :count]
+        return (np.hstack(strips) if strips[1:] else strips[0])[:, :count]
 
 
 def summing(function: Function) -> Function:

@@ -14,6 +14,7 @@ from gossipknn.recommend.scale import Floats
 
 _TOLERANCE, _MOST_STEPS = 0.04, 50  # A closer solution gives no better lists.
 _TINY = np.float32(1e-30)
+_UNITS = np.eye(_MOST_STEPS, dtype=np.float32)[:, :, None]
 
 
 class _Step(NamedTuple):
@@ -28,34 +29,41 @@ def solve(
     times_a: Callable[[Floats], Floats], targets: Floats, penalties: Sequence[float]
 ) -> list[Floats]:
     sizes: Floats = np.sqrt(_dots(targets, targets)) + _TINY
-    basis = islice(_lanczos(times_a, np.divide(targets, sizes)), _MOST_STEPS)
-    copies = tee(basis, len(penalties))
-    return [sizes * _descend(steps, p) for steps, p in zip(copies, penalties, strict=True)]
+    steps = islice(_lanczos(times_a, np.divide(targets, sizes)), _MOST_STEPS)
+    basis, *copies = tee(steps, 1 + len(penalties))
+    shares = [sizes * _descend(each, p) for each, p in zip(copies, penalties, strict=True)]
+    vectors = np.array([step.vector for step in islice(basis, max(map(len, shares)))])
+    return [np.einsum("sij,sj->ij", vectors[: len(each)], each) for each in shares]
 
 
 def _lanczos(times_a: Callable[[Floats], Floats], vector: Floats) -> Iterator[_Step]:
     behind = np.zeros_like(vector)
     while True:
-        rest = times_a(vector) - behind
+        rest = times_a(vector)
+        rest -= behind
         diagonal = _dots(vector, rest)
         rest -= diagonal * vector
         link = np.sqrt(_dots(rest, rest))
         yield _Step(vector, diagonal, link)
-        behind, vector = link * vector, rest / (link + _TINY)
+        np.multiply(link, vector, out=behind)
+        vector = np.divide(rest, link + _TINY, out=rest)
 
 
 def _descend(steps: Iterator[_Step], penalty: float) -> Floats:
-    """Gaussian elimination down the tridiagonal, for targets of length 1."""
-    first = next(steps)
+    """Gaussian elimination down the tridiagonal, for targets of length 1.
+
+    Returns the share of each step's vector in the solution, so that it never touches a long one.
+    """
+    first, count = next(steps), 1
     pivot = first.diagonal + penalty
-    direction, link = first.vector / pivot, first.link
+    direction, link = _UNITS[0] / pivot, first.link
     solution, residual = direction.copy(), -link / pivot
     while np.abs(residual).max() > _TOLERANCE and (step := next(steps, None)):
         pivot = step.diagonal + penalty - link**2 / pivot
-        direction, link = (step.vector - link * direction) / pivot, step.link
+        direction, link = (_UNITS[count] - link * direction) / pivot, step.link
         solution += residual * direction
-        residual *= -link / pivot
-    return solution
+        residual, count = residual * -link / pivot, count + 1
+    return solution[:count]
 
 
 def _dots(these: Floats, those: Floats) -> Floats:
