@@ -208,3 +208,12 @@ def test_a_search_does_not_match_across_the_middle_of_two_words():
     catalog = {str(number): Film(title) for number, title in enumerate(titles)}
     assert find_films(catalog, "star") == ["1"]
     assert find_films(catalog, "spiderman") == ["2"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "title"),
+    [("7", "Seven"), ("Eleven", "11"), ("10000", "10,000"), ("9/11", "911"), ("8½", "8½")],
+)
+def test_a_typed_number_finds_its_film_however_that_is_written(typed, title):
+    catalog = {"a": Film(f"{title} (1995)", 1995), "b": Film("Heat 77 (1995)", 1995)}
+    assert match_film(catalog, typed).item == "a"

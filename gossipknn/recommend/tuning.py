@@ -20,7 +20,6 @@ CAUTIONS = (
     Caution(24, 0.1, 0.1),
     Caution(24, 0.1, 0.3),
 )
-_PENALTIES = sorted({caution.penalty for caution in CAUTIONS})
 BOLD = Caution(4, 0.35, 0)  # For films like a film, where what is popular is beside the point.
 UNTESTED = CAUTIONS[1]  # For a sample that is too small to choose by.
 # By how much each must win. The first, or lists would flit between it and the next by luck. The
@@ -31,6 +30,9 @@ _HANDICAPS = np.array([0.02, 0, 0, 0, 0, 0, 0.02])
 FAMOUS, _FAIR_SHARE, _GREATEST_CHARGE = 100, 0.7, 0.1
 _HIDDEN_SHARE = 0.2
 _FEWEST_PUPILS, _MOST_PUPILS = 100, 1_500  # Fewer would choose by luck.
+# Once so many have been tested, a caution that is so far behind the best is dropped. On sparse
+# ratings those are the low penalties, which take the longest to solve for.
+_FIRST_HEAT, _FAR_BEHIND = 300, 0.85
 _PUPILS_RATINGS = 100_000  # Long profiles tell more each, so fewer of them are tested.
 _LIST, _DEPTH = 10, 30  # Places that are shown, and that earn a mark: ten would leave more to luck.
 
@@ -49,20 +51,25 @@ def choose_caution(levels: Matrix, users: Iterable[str], items: Iterable[str]) -
     blend, loved = Blend(known), loved_shares(known)
     famous = np.argsort(-blend.raters, kind="stable")[:FAMOUS]
     accuracy, famous_places = np.zeros((2, len(CAUTIONS)))
+    marks = np.ones(len(CAUTIONS))
     for start in range(0, len(pupils), AT_ONCE):
+        least = _FAR_BEHIND * marks.max() if start >= _FIRST_HEAT else 0
+        rivals = {at: CAUTIONS[at] for at in np.flatnonzero(marks >= least).tolist()}
         rows = pupils[start : start + AT_ONCE].tolist()
         rated, answers = known.take(rows), sought.take(rows)
-        weights = blend.weights(rated.dense().T.copy(), rows, _PENALTIES)
+        penalties = sorted({caution.penalty for caution in rivals.values()})
+        weights = blend.weights(rated.dense().T.copy(), rows, penalties)
         blended = [known.per_film(each).T.copy() for each in weights]
-        for at, caution in enumerate(CAUTIONS):
-            scores = blend.scores(blended[_PENALTIES.index(caution.penalty)], loved, caution)
+        for at, caution in rivals.items():
+            scores = blend.scores(blended[penalties.index(caution.penalty)], loved, caution)
             scores[rated.rows, rated.films] = -np.inf
             best = np.sort(np.partition(scores, -_DEPTH)[:, -_DEPTH:])
             accuracy[at] += _sum_of_ndcg(scores, best, answers)
             famous_places[at] += np.sum(scores[:, famous] > best[:, [-_LIST - 1]])
-    excess = famous_places / (_LIST * len(pupils)) - _FAIR_SHARE
-    accuracy *= 1 - _HANDICAPS
-    return CAUTIONS[np.argmax(accuracy * (1 - excess.clip(0, _GREATEST_CHARGE)))]
+        excess = famous_places / (_LIST * (start + len(rows))) - _FAIR_SHARE
+        charges = excess.clip(0, _GREATEST_CHARGE)
+        marks = accuracy * (1 - _HANDICAPS) * (1 - charges) * np.isin(range(len(marks)), [*rivals])
+    return CAUTIONS[np.argmax(marks)]
 
 
 def loved_shares(levels: Matrix) -> Floats:

@@ -13,6 +13,7 @@ from pathlib import Path
 DOCS = Path(__file__).parents[2] / "docs"
 PAGE = DOCS / "performance.md"
 GENERATED = "generated:users=100000,items=20000,ratings=40"
+SWEPT = ("tiny", "usual", "k-100", "dense-negative", "mostly-one", "few-heavy")
 
 
 def arguments_by_benchmark(datasets: Path) -> dict[str, list[object]]:
@@ -38,7 +39,7 @@ def arguments_by_benchmark(datasets: Path) -> dict[str, list[object]]:
         "idling": ["--speed", 1],
         "reading": [],
         "learning": ["sklearn", "mlxtend", "/usr/share/datasets/fashion-mnist"],
-        "sweep": ["--inputs", "tiny", "usual", "k-100"],
+        "sweep": ["--inputs", *SWEPT],
         "scale": [1_000, 10_000, 100_000, "--plot", DOCS / "images" / "scale.png"],
     }
 
