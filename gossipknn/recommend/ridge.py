@@ -57,7 +57,8 @@ def _descend(steps: Iterator[_Step], penalty: float) -> Floats:
     first, count = next(steps), 1
     pivot = first.diagonal + penalty
     direction, link = _UNITS[0] / pivot, first.link
-    solution, residual = direction.copy(), -link / pivot
+    solution: Floats = direction.copy()
+    residual = -link / pivot
     while np.abs(residual).max() > _TOLERANCE and (step := next(steps, None)):
         pivot = step.diagonal + penalty - link**2 / pivot
         direction, link = (_UNITS[count] - link * direction) / pivot, step.link
