@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +25,7 @@ BOLD = Caution(4, 0.35, 0)  # For films like a film, where what is popular is be
 UNTESTED = CAUTIONS[1]  # For a sample that is too small to choose by.
 # By how much each must win. The first, or lists would flit between it and the next by luck. The
 # last, as the test leaves out a person's neighbors, and so flatters what is popular.
-_HANDICAPS = np.array([0.02, 0, 0, 0, 0, 0, 0.02])
+_HANDICAPS = {CAUTIONS[0]: 0.02, CAUTIONS[-1]: 0.02}
 # Accuracy alone would fill the lists with what everyone has heard of. So where the most rated films
 # take over this share of the places, the excess is taken off the accuracy, up to a tenth.
 FAMOUS, _FAIR_SHARE, _GREATEST_CHARGE = 100, 0.7, 0.1
@@ -35,6 +36,26 @@ _FEWEST_PUPILS, _MOST_PUPILS = 100, 1_500  # Fewer would choose by luck.
 _FIRST_HEAT, _FAR_BEHIND = 300, 0.85
 _PUPILS_RATINGS = 100_000  # Long profiles tell more each, so fewer of them are tested.
 _LIST, _DEPTH = 10, 30  # Places that are shown, and that earn a mark: ten would leave more to luck.
+
+
+@dataclass
+class _Rival:
+    """A caution, and how its lists have done so far."""
+
+    caution: Caution
+    accuracy: float = 0
+    places: int = 0
+    famous_places: int = 0
+
+    def take_test(self, scores: Floats, answers: Matrix, famous: NDArray[np.intp]) -> None:
+        best = np.sort(np.partition(scores, -_DEPTH)[:, -_DEPTH:])
+        self.accuracy += _sum_of_ndcg(scores, best, answers)
+        self.places += _LIST * len(scores)
+        self.famous_places += int(np.sum(scores[:, famous] > best[:, [-_LIST - 1]]))
+
+    def mark(self) -> float:
+        charge = min(max(self.famous_places / self.places - _FAIR_SHARE, 0), _GREATEST_CHARGE)
+        return self.accuracy * (1 - _HANDICAPS.get(self.caution, 0)) * (1 - charge)
 
 
 def choose_caution(levels: Matrix, users: Iterable[str], items: Iterable[str]) -> Caution:
@@ -50,26 +71,22 @@ def choose_caution(levels: Matrix, users: Iterable[str], items: Iterable[str]) -
     pupils = pupils[: max(np.sum(lengths[pupils].cumsum() <= _PUPILS_RATINGS), _FEWEST_PUPILS)]
     blend, loved = Blend(known), loved_shares(known)
     famous = np.argsort(-blend.raters, kind="stable")[:FAMOUS]
-    accuracy, famous_places = np.zeros((2, len(CAUTIONS)))
-    marks = np.ones(len(CAUTIONS))
+    rivals = [_Rival(caution) for caution in CAUTIONS]
     for start in range(0, len(pupils), AT_ONCE):
-        least = _FAR_BEHIND * marks.max() if start >= _FIRST_HEAT else 0
-        rivals = {at: CAUTIONS[at] for at in np.flatnonzero(marks >= least).tolist()}
+        if start >= _FIRST_HEAT:
+            least = _FAR_BEHIND * max(map(_Rival.mark, rivals))
+            rivals = [rival for rival in rivals if rival.mark() >= least]
         rows = pupils[start : start + AT_ONCE].tolist()
         rated, answers = known.take(rows), sought.take(rows)
-        penalties = sorted({caution.penalty for caution in rivals.values()})
+        penalties = sorted({rival.caution.penalty for rival in rivals})
         weights = blend.weights(rated.dense().T.copy(), rows, penalties)
         blended = [known.per_film(each).T.copy() for each in weights]
-        for at, caution in rivals.items():
+        for rival in rivals:
+            caution = rival.caution
             scores = blend.scores(blended[penalties.index(caution.penalty)], loved, caution)
             scores[rated.rows, rated.films] = -np.inf
-            best = np.sort(np.partition(scores, -_DEPTH)[:, -_DEPTH:])
-            accuracy[at] += _sum_of_ndcg(scores, best, answers)
-            famous_places[at] += np.sum(scores[:, famous] > best[:, [-_LIST - 1]])
-        excess = famous_places / (_LIST * (start + len(rows))) - _FAIR_SHARE
-        charges = excess.clip(0, _GREATEST_CHARGE)
-        marks = accuracy * (1 - _HANDICAPS) * (1 - charges) * np.isin(range(len(marks)), [*rivals])
-    return CAUTIONS[np.argmax(marks)]
+            rival.take_test(scores, answers, famous)
+    return max(rivals, key=_Rival.mark).caution
 
 
 def loved_shares(levels: Matrix) -> Floats:
