@@ -288,15 +288,16 @@ def _readings(text: str) -> list[tuple[str, int | None]]:
 
 def _sieved(catalog: Catalog, title: str) -> Catalog:
     """The films worth indexing for one title: those that hold the start of one of its words."""
-    stems = [word[:_STEM_LETTERS] for word in _words(title) if not word.isdecimal()]
-    if not stems:
-        return _with_numbers(catalog, _words(title))
+    if not (words := _words(title)):
+        return catalog
+    if not (stems := [word[:_STEM_LETTERS] for word in words if not word.isdecimal()]):
+        return _with_numbers(catalog, words)
     holds_one = re.compile("|".join(stems)).search
     return {item: film for item, film in catalog.items() if holds_one(_cached_letters(film.title))}
 
 
 def _with_numbers(catalog: Catalog, numbers: list[str]) -> Catalog:
-    """Those whose title may hold one of these, in digits or spelled out. With none, all."""
+    """Those whose title may hold one of these, in digits or spelled out."""
     spelled = [word for word, digits in _DIGITS.items() if digits in numbers]
     # "9/11" is also 911, and 10000 is also "10,000".
     forms = (r"\W*".join(form) for form in (*numbers, "".join(numbers), *spelled))
@@ -304,7 +305,7 @@ def _with_numbers(catalog: Catalog, numbers: list[str]) -> Catalog:
     return {
         item: film
         for item, film in catalog.items()
-        if not (numbers and film.title.isascii()) or holds_one(film.title)
+        if not film.title.isascii() or holds_one(film.title)
     }
 
 
