@@ -9,9 +9,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, suppress
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, Self, TypeVar
 from unittest.mock import patch
@@ -20,6 +18,7 @@ import psutil
 
 from gossipknn.broker.server import free_port
 from gossipknn.transport.access import LOOPBACK
+from simulator.benchmarks.vectors import process_with
 
 Found = TypeVar("Found")
 
@@ -53,8 +52,8 @@ def wait_for(find: Callable[[], Found | None]) -> Found:
 
 def in_a_new_process(work: Callable[..., Found], *arguments: object) -> Found:
     """So that its peak memory is its own."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(work, *arguments).result()
+    with process_with({}) as process:
+        return process.submit(work, *arguments).result()
 
 
 class PeakMemory:
