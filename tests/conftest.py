@@ -18,6 +18,7 @@ import pytest
 from gossipknn.broker.server import free_port
 from gossipknn.cli import app
 from gossipknn.core.settings import Settings
+from gossipknn.node.joining import RIVAL_WAIT_S
 from gossipknn.node.node import Node
 from gossipknn.transport.access import Access
 
@@ -156,10 +157,10 @@ def start_command():
 
 
 @asynccontextmanager
-async def running_node(name, broker, ratings, catalog=None, **settings):
+async def running_node(name, broker, ratings, catalog=None, rival_wait_s=RIVAL_WAIT_S, **settings):
     """A node in this process. `broker` is a URL or an Access."""
     access = Access((broker,)) if isinstance(broker, str) else broker
-    node = Node(name, access, Settings(**settings), catalog)
+    node = Node(name, access, Settings(**settings), catalog, rival_wait_s=rival_wait_s)
     await node.put(ratings)
     running = asyncio.create_task(node.run())
     try:

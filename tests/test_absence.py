@@ -26,7 +26,6 @@ from simulator.benchmarks.idling import Tap
 @pytest.fixture(autouse=True)
 def nobody_to_wait_for(monkeypatch):
     monkeypatch.setattr("gossipknn.node.joining.KEEPER_WAIT_S", 0.05)
-    monkeypatch.setattr("gossipknn.node.joining.RIVAL_WAIT_S", 0.05)
 
 
 @asynccontextmanager

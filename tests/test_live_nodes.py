@@ -78,15 +78,14 @@ async def test_one_name_on_two_hosts_is_two_peers(pair, mosquitto):
         assert (await ask.neighbors("a/ann"))[0].host == "c"
 
 
-async def test_a_node_that_cannot_join_says_why_and_harms_no_one(pair, mosquitto, monkeypatch):
+async def test_a_node_that_cannot_join_says_why_and_harms_no_one(pair, mosquitto):
     with pytest.raises(InputError, match="running already"):
         async with running_node("a", mosquitto.url, BOB) as twin:
             await rounds_pass(twin, 3)
-    # On a busy machine the keeper might answer too late to be waited for.
-    monkeypatch.setattr("gossipknn.node.joining.RIVAL_WAIT_S", 3)
     await eventually(lambda: any(JOIN_CHANNEL in node.host.channels for node in pair))
     with pytest.raises(InputError, match="metric is 'cosine', but this node's is 'jaccard'"):
-        async with running_node("c", mosquitto.url, BOB, metric="jaccard"):
+        # On a busy machine the keeper might answer too late for the usual wait.
+        async with running_node("c", mosquitto.url, BOB, rival_wait_s=3, metric="jaccard"):
             pass
     await rounds_pass(pair[1], 2)
     assert neighbors_of(pair[1], "bob") == ["a/ann"]

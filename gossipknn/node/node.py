@@ -42,7 +42,7 @@ GOODBYES_AT_ONCE = 1_000  # Peers. Each has about a hundred to send.
 class Node:
     """`put` its ratings, then `run` it. With `patient`, it waits for a broker that is not up.
 
-    A founder starts with a new broker, so it need not wait to hear of hosts that were there before.
+    On joining, it gives the hosts that were there before `rival_wait_s` to speak.
     """
 
     def __init__(
@@ -54,7 +54,7 @@ class Node:
         *,
         seed: int = 0,
         patient: bool = False,
-        is_founder: bool = False,
+        rival_wait_s: float = RIVAL_WAIT_S,
         pace: Pace = RESTLESS,
     ) -> None:
         if access.name not in (None, name):
@@ -69,7 +69,7 @@ class Node:
         self.has_joined = asyncio.Event()
         self.is_restarting = False
         self._identity = Identity(self.driver)
-        self._rival_wait_s = 0 if is_founder else RIVAL_WAIT_S
+        self._rival_wait_s = rival_wait_s
         self._lag = Lag(self.driver)
         self._rounds = Rounds(self.driver, self._identity, self._lag, pace, self._review)
         self._started = time.monotonic()

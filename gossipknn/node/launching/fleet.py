@@ -5,7 +5,7 @@ import math
 import random
 import time
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -91,7 +91,7 @@ class Fleet:
                 struck = self._random.sample(self.living, count)
                 for member in struck:
                     await self._remove(member, event.fault is Fault.LEAVE)
-                    member.rounds, member.job = round - 1, replace(member.job, is_founder=False)
+                    member.rounds = round - 1
                 if event.fault is Fault.RESTART:
                     await self._start(struck)
         frozen = _portion(scenario.share(Fault.FREEZE, round), len(self.living))

@@ -10,6 +10,7 @@ from gossipknn.core.neighborhood import NeighborLists
 from gossipknn.core.ratings import Ratings
 from gossipknn.core.settings import Settings
 from gossipknn.data.catalog import Catalog
+from gossipknn.node.joining import RIVAL_WAIT_S
 from gossipknn.node.launching.processes import Parent
 from gossipknn.node.node import Node
 from gossipknn.transport.access import Access
@@ -25,7 +26,7 @@ class Job:
     settings: Settings
     seed: int
     rounds: int | None
-    is_founder: bool = False  # It starts with the broker.
+    rival_wait_s: float = RIVAL_WAIT_S
 
 
 class Report(NamedTuple):
@@ -44,7 +45,7 @@ async def run_host(parent: Parent, job: Job) -> None:
         job.catalog,
         seed=job.seed,
         patient=True,
-        is_founder=job.is_founder,
+        rival_wait_s=job.rival_wait_s,
     )
     loop, thawed, may_begin = asyncio.get_running_loop(), threading.Event(), asyncio.Event()
 

@@ -4,7 +4,6 @@ import asyncio
 import secrets
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import replace
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from gossipknn.core.settings import Settings
 from gossipknn.data.dataset import Dataset
 from gossipknn.errors import InputError
 from gossipknn.graph.graph import Graph
+from gossipknn.node.joining import RIVAL_WAIT_S
 from gossipknn.node.launching.broker_process import BrokerProcess
 from gossipknn.node.launching.fleet import Fleet
 from gossipknn.node.launching.host_process import Job
@@ -125,8 +125,9 @@ async def launch(
         else:
             broker = await stack.enter_async_context(BrokerProcess(port))
             access = Access((broker.url,))
-        jobs = _jobs(dataset, settings, processes, access, seed, scenario)
-        jobs = [replace(job, is_founder=broker is not None) for job in jobs]
+        jobs = _jobs(
+            dataset, settings, processes, access, seed, scenario, has_own_broker=bool(broker)
+        )
         launched = Launch(dataset, jobs, scenario, broker)
         # On a shared broker others may hold our peers, and deserve to be told.
         stack.push_async_callback(launched.fleet.end, say_goodbye=broker is None)
@@ -144,6 +145,8 @@ def _jobs(
     access: Access,
     seed: int,
     scenario: Scenario,
+    *,
+    has_own_broker: bool,
 ) -> list[Job]:
     ratings, launch_id = dataset.ratings, secrets.token_hex(2)
     users = len(ratings.users)
@@ -158,6 +161,8 @@ def _jobs(
             seed,
             # Under faults a fast host must not stop before the slowest has met them all.
             None if scenario.events else scenario.rounds,
+            # A new broker has no earlier hosts, unless one of these is to come back to it.
+            0 if has_own_broker and not scenario.events else RIVAL_WAIT_S,
         )
         for first in range(count)
     ]
