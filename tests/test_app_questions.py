@@ -127,7 +127,7 @@ def test_a_command_says_what_it_takes_a_part_of_a_title_for(tmp_path, asked):
 
 
 @pytest.mark.usefixtures("patient_askers")
-async def test_a_network_answers_them_all(broker, monkeypatch):
+async def test_a_network_answers_them_all(broker, monkeypatch, tmp_path):
     monkeypatch.setattr(queries, "_PEERS_PER_PAGE", 4)
     async with running_node("one", broker.url, RATINGS, CATALOG), Client(broker.url) as client:
 
@@ -146,6 +146,10 @@ async def test_a_network_answers_them_all(broker, monkeypatch):
         for asked in ["similar"], ["recommend", "ann", "--exclude"]:
             done = await asyncio.to_thread(call_command, *asked, "quiz", "--broker", broker.url)
             assert "'quiz' is taken for Quiz Show (1994)" in done.stderr
+        asked = "recommend", "--all", "--exclude", "quiz", "--out", tmp_path / "all.csv"
+        done = await asyncio.to_thread(call_command, *asked, "--broker", broker.url)
+        assert done.stderr.count("'quiz' is taken for Quiz Show (1994)") == 1
+        assert "Quiz Show" not in asked[-1].read_text()
         lists = [each async for each in client.recommend_all(1)]
         assert sorted(user for user, _ in lists) == sorted(PEOPLE)
         assert items(dict(lists)["ann"]) == ["2"]

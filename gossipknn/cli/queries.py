@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import asdict
+from functools import cache
 from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple, TypeVar
@@ -91,11 +92,6 @@ class _File(NamedTuple):
 
         return audience_in(self.ratings, self.settings)
 
-    def note_guesses(self, *films: str) -> None:
-        from gossipknn.recommend.asking import guessed_titles
-
-        _note_guesses(guessed_titles(self.catalog, films))
-
 
 def recommend(
     peer: Annotated[
@@ -130,9 +126,6 @@ def recommend(
     wishes = _wishes(n, offset, variety, genre, min_year, max_year, exclude)
     choices, file = structs.asdict(wishes), _file(table, columns, changes, k=k, metric=metric)
     liked, disliked = liked or [], disliked or []
-    typed = *liked, *disliked, *wishes.exclude
-    if file:
-        file.note_guesses(*typed)
     if out:
         return _save_all(out, file, brokers, network, wishes, json)
 
@@ -140,20 +133,17 @@ def recommend(
         from gossipknn.recommend.asking import films_for, films_for_visitor
 
         if peer is None:
-            films = films_for_visitor(file.audience(), file.catalog, liked, disliked, wishes)
+            films = films_for_visitor(
+                file.audience(), file.catalog, liked, disliked, wishes, notice
+            )
         else:
-            films = films_for(file.held_by(peer), file.catalog, wishes)
+            films = films_for(file.held_by(peer), file.catalog, wishes, notice)
     elif peer is None:
         films = ask_network(
-            brokers,
-            network,
-            lambda client: client.for_visitor(liked, disliked=disliked, **choices),
-            typed,
+            brokers, network, lambda client: client.for_visitor(liked, disliked=disliked, **choices)
         )
     else:
-        films = ask_network(
-            brokers, network, lambda client: client.recommend(peer, **choices), typed, peer
-        )
+        films = ask_network(brokers, network, lambda client: client.recommend(peer, **choices))
     return _show(films, f"to {peer or 'this visitor'}", {"peer": peer} if json else None)
 
 
@@ -174,15 +164,13 @@ def similar(
 ) -> None:
     """Films like one film: what those who like it also like."""
     wishes = _wishes(n, offset, variety, genre, min_year, max_year, exclude)
-    typed = film, *wishes.exclude
     if file := _file(table, columns, None):
         from gossipknn.recommend.asking import films_like
 
-        file.note_guesses(*typed)
-        films = films_like(file.audience(), file.catalog, film, wishes)
+        films = films_like(file.audience(), file.catalog, film, wishes, notice)
     else:
         choices = structs.asdict(wishes)
-        films = ask_network(brokers, network, lambda client: client.similar(film, **choices), typed)
+        films = ask_network(brokers, network, lambda client: client.similar(film, **choices))
     _show(films, f"beside {film}", {"film": film} if json else None)
 
 
@@ -251,28 +239,17 @@ def print_films(films: Sequence[Recommendation]) -> None:
 
 
 def ask_network(
-    brokers: list[str] | None,
-    network: str | None,
-    ask: Callable[["Client"], Awaitable[Answer]],
-    typed: Sequence[str] = (),
-    peer: str | None = None,
+    brokers: list[str] | None, network: str | None, ask: Callable[["Client"], Awaitable[Answer]]
 ) -> Answer:
-    """It says what any films that were `typed` are taken for: by the host of `peer`, if given."""
     from gossipknn.transport.client import Client
     from gossipknn.transport.loop import run
 
     async def connect_and_ask() -> Answer:
-        async with Client(reaching.access_from(brokers, network)) as client:
-            answer = await ask(client)
-            _note_guesses(await client.guesses(typed, peer) if typed else {})
-            return answer
+        once = cache(notice)  # Every page of everybody's films has the same.
+        async with Client(reaching.access_from(brokers, network), on_notice=once) as client:
+            return await ask(client)
 
     return run(connect_and_ask())
-
-
-def _note_guesses(titles: dict[str, str]) -> None:
-    for text, title in titles.items():
-        notice(f"{text!r} is taken for {title}")
 
 
 def _wishes(
@@ -330,6 +307,7 @@ def _save_all(
     json: bool,
 ) -> None:
     from gossipknn.compute.cores import THREADS
+    from gossipknn.recommend.asking import with_ids
     from gossipknn.recommend.everybody import Listed, everybodys_films, save_lists
 
     async def gather(client: "Client") -> list[Listed]:
@@ -340,9 +318,9 @@ def _save_all(
 
     lists: Iterable[Listed]
     if file:
-        lists = everybodys_films(*file, wishes, THREADS)
+        lists = everybodys_films(*file, with_ids(wishes, file.catalog, notice), THREADS)
     else:
-        lists = ask_network(brokers, network, gather, wishes.exclude)
+        lists = ask_network(brokers, network, gather)
     users, rows = save_lists(out.expanduser(), lists, wishes.offset + 1)
     notice(f"saved {rows:,} films for {users:,} users in {out}")
     if json:

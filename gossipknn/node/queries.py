@@ -15,11 +15,11 @@ from gossipknn.node.warming import Tuner
 from gossipknn.recommend import asking
 from gossipknn.recommend.answers import Recommendation
 from gossipknn.transport import questions
+from gossipknn.transport.answering import Noted
 from gossipknn.transport.paging import first_page
 from gossipknn.transport.questions import FilmPage, Neighbor
 
 View = Callable[[str], Awaitable[Neighborhood]]
-Films = list[Recommendation]
 
 _PEERS_PER_PAGE, _FILMS_PER_PAGE = 100, 2_000  # Under a second of work, and about what fits.
 
@@ -37,9 +37,9 @@ def serve_queries(
     async def locate(question: questions.Locate, sender: str) -> bool | None:
         return host.has_peer(question.peer) or None
 
-    async def recommend(question: questions.Recommend, sender: str) -> Films:
+    async def recommend(question: questions.Recommend, sender: str) -> Noted:
         held = await advisers(question.peer)
-        return await asyncio.to_thread(asking.films_for, held, library.catalog, question)
+        return await _noting(asking.films_for, held, library.catalog, question)
 
     async def predict(question: questions.Predict, sender: str) -> Recommendation:
         given = await advisers(question.peer), library.catalog, question.film, question.by_title
@@ -51,30 +51,28 @@ def serve_queries(
             await tuner.prepare(sample)
         return asking.Audience(sample, host.raters_of)
 
-    async def visitor(question: questions.Visitor, sender: str) -> Films:
+    async def visitor(question: questions.Visitor, sender: str) -> Noted:
         given = await audience(), library.catalog, question.liked, question.disliked, question
-        return await asyncio.to_thread(asking.films_for_visitor, *given)
+        return await _noting(asking.films_for_visitor, *given)
 
-    async def similar(question: questions.Similar, sender: str) -> Films:
+    async def similar(question: questions.Similar, sender: str) -> Noted:
         given = await audience(), library.catalog, question.film, question
-        return await asyncio.to_thread(asking.films_like, *given)
+        return await _noting(asking.films_like, *given)
 
-    async def guesses(question: questions.Guesses, sender: str) -> dict[str, str]:
-        return await asyncio.to_thread(asking.guessed_titles, library.catalog, question.films)
-
-    async def everybody(question: questions.Everybody, sender: str) -> FilmPage:
+    async def everybody(question: questions.Everybody, sender: str) -> Noted:
         """Pages go by row: a peer never changes its row, so none is missed while others change."""
+        wishes, notices = await _noting(asking.with_ids, question, library.catalog)
         rows = host.rows()
         rows = rows[rows >= question.start].tolist()
         count, lists = min(_PEERS_PER_PAGE, _FILMS_PER_PAGE // question.n), {}
         for row in rows[:count]:
             with suppress(UnknownPeer):  # It has just left.
                 peer, _ = host.neighbors_at(row) or ("", None)
-                given = await advisers(peer), library.catalog, question
+                given = await advisers(peer), library.catalog, wishes
                 lists[row] = peer, await asyncio.to_thread(asking.films_for, *given)
         page = first_page(lists.values())
         unsent = [*lists][len(page) :] + rows[count:]
-        return FilmPage(dict(page), unsent[0] if unsent else None)
+        return Noted(FilmPage(dict(page), unsent[0] if unsent else None), notices)
 
     async def neighbors(question: questions.Neighbors, sender: str) -> list[Neighbor]:
         found = asking.neighbors_in(await neighborhood_of(question.peer))
@@ -88,6 +86,10 @@ def serve_queries(
     driver.answerer.serve(questions.Predict, predict)
     driver.answerer.serve(questions.Visitor, visitor)
     driver.answerer.serve(questions.Similar, similar)
-    driver.answerer.serve(questions.Guesses, guesses)
     driver.answerer.serve(questions.Everybody, everybody)
     driver.answerer.serve(questions.Neighbors, neighbors)
+
+
+async def _noting(work: Callable[..., object], *given: object) -> Noted:
+    notices: list[str] = []
+    return Noted(await asyncio.to_thread(work, *given, tell=notices.append), notices)

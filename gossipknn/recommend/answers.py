@@ -145,6 +145,9 @@ class Wishes(Struct, frozen=True, kw_only=True):
     variety: bool = False
     by_title: bool = False  # A person typed the films, so "300" is a title before it is an id.
 
+    def filter(self) -> Filter:
+        return Filter(self.genre, self.min_year, self.max_year, self.exclude)
+
 
 def _known_genre(catalog: Catalog, name: str) -> str:
     if any(name.casefold() in map(str.casefold, film.genres) for film in catalog.values()):

@@ -1,18 +1,19 @@
 """Requests as people and apps put them: with titles for films, and for visitors with no peer."""
 
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from gossipknn.core.neighborhood import Neighborhood
 from gossipknn.core.ratings import Ratings
 from gossipknn.data.catalog import Catalog
-from gossipknn.data.matching import find_films, match_film
+from gossipknn.data.matching import Match, find_films, match_film
 from gossipknn.errors import InputError
 from gossipknn.recommend.advice import Advice, ranked
-from gossipknn.recommend.answers import Filter, Recommendation, Wishes
+from gossipknn.recommend.answers import Recommendation, Wishes
 from gossipknn.recommend.hints import heed_catalog
 from gossipknn.recommend.panel import Panel, Visit
 from gossipknn.recommend.recommender import chosen, explained, predict, recommend
@@ -20,6 +21,8 @@ from gossipknn.recommend.recommender import chosen, explained, predict, recommen
 _SUGGESTIONS = 5
 _RATERS = 200  # Heard beside the sample, which may have none for a rare film.
 _DISLIKE = -0.3  # As a visitor's level, it steers away. At 0 it would only keep that film out.
+
+Tell = Callable[[str], object]  # Is given a notice of each title that had to be guessed.
 
 
 class Audience(NamedTuple):
@@ -29,8 +32,14 @@ class Audience(NamedTuple):
     raters_of: Callable[[Sequence[str], int], Ratings]  # At most so many, who rated most of these.
 
 
-def films_for(held: Neighborhood, catalog: Catalog, wishes: Wishes) -> list[Recommendation]:
-    only = filter_for(wishes, catalog)
+def _tell_nobody(notice: str) -> None:
+    pass
+
+
+def films_for(
+    held: Neighborhood, catalog: Catalog, wishes: Wishes, tell: Tell = _tell_nobody
+) -> list[Recommendation]:
+    only = with_ids(wishes, catalog, tell).filter()
     return recommend(held, catalog, wishes.n, only, offset=wishes.offset, variety=wishes.variety)
 
 
@@ -38,7 +47,7 @@ def predict_film(
     held: Neighborhood, catalog: Catalog, film: str, by_title: bool = True
 ) -> Recommendation:
     """`film` is a title, a part of one that fits only one film, or an id."""
-    item = film if film in catalog and not by_title else _typed_film(catalog, film)
+    item = film if film in catalog and not by_title else _typed_film(catalog, film, _tell_nobody)
     answer = predict(held, catalog, item)
     is_known = answer.source != "none" or item in catalog or item in held.profiles.profile(0)
     if catalog and not is_known:
@@ -52,42 +61,39 @@ def films_for_visitor(
     liked: Sequence[str],
     disliked: Sequence[str],
     wishes: Wishes,
+    tell: Tell = _tell_nobody,
 ) -> list[Recommendation]:
     """With no films to go by, they get what is popular."""
     levels = {
-        _film(catalog, text, wishes, is_needed=len(liked) + len(disliked) == 1): level
+        _film(catalog, text, wishes, tell, is_needed=len(liked) + len(disliked) == 1): level
         for texts, level in ((liked, 1.0), (disliked, _DISLIKE))
         for text in texts
     }
-    return films_for(_visit(audience, catalog, levels, wishes), catalog, wishes)
+    return films_for(_visit(audience, catalog, levels, wishes), catalog, wishes, tell)
 
 
 def films_like(
-    audience: Audience, catalog: Catalog, film: str, wishes: Wishes
+    audience: Audience, catalog: Catalog, film: str, wishes: Wishes, tell: Tell = _tell_nobody
 ) -> list[Recommendation]:
     """What those who like a film like more than others do. None, if nobody likes it."""
-    item = _film(catalog, film, wishes, is_needed=True)
+    item = _film(catalog, film, wishes, tell, is_needed=True)
+    only = with_ids(wishes, catalog, tell).filter()
     panel = Panel(_visit(audience, catalog, {item: 1.0}, wishes))
     advice = heed_catalog(Advice(panel, variety=wishes.variety, is_bold=True), catalog)
     ranking = ranked(advice.scores, advice.is_good & advice.is_new & advice.liked_by_the_alike())
-    films = chosen(panel, ranking, catalog, wishes.n, filter_for(wishes, catalog), wishes.offset)
+    films = chosen(panel, ranking, catalog, wishes.n, only, wishes.offset)
     return explained(advice, catalog, films)
 
 
-def filter_for(wishes: Wishes, catalog: Catalog) -> Filter:
-    exclude = [_typed_film(catalog, text) if wishes.by_title else text for text in wishes.exclude]
+def with_ids(wishes: Wishes, catalog: Catalog, tell: Tell = _tell_nobody) -> Wishes:
+    """The same wishes with no title left to look up."""
+    if not wishes.by_title:
+        return wishes
+    exclude = tuple(_typed_film(catalog, text, tell) for text in wishes.exclude)
     for text, item in zip(wishes.exclude, exclude, strict=True):
-        if wishes.by_title and catalog and item == text and item not in catalog:
+        if catalog and item == text and item not in catalog:
             raise _unknown(text)
-    return Filter(wishes.genre, wishes.min_year, wishes.max_year, exclude)
-
-
-def guessed_titles(catalog: Catalog, texts: Iterable[str]) -> dict[str, str]:
-    """What each typed film is taken for, unless it is that film's title or id."""
-    items = {
-        text: _typed_film(catalog, text) for text in texts if not match_film(catalog, text).is_sure
-    }
-    return {text: catalog[item].title for text, item in items.items() if item in catalog}
+    return structs.replace(wishes, exclude=exclude, by_title=False)
 
 
 def neighbors_in(neighborhood: Neighborhood) -> list[tuple[str, float, int]]:
@@ -127,23 +133,30 @@ def _check_known(items: dict[str, float], known: list[Container[str]], wishes: W
         raise _unknown(unknown[0])
 
 
-def _film(catalog: Catalog, text: str, wishes: Wishes, *, is_needed: bool) -> str:
+def _film(catalog: Catalog, text: str, wishes: Wishes, tell: Tell, *, is_needed: bool) -> str:
     """An app's doubtful title is passed over, unless there is nothing else to go by."""
     if wishes.by_title:
-        return _typed_film(catalog, text)
+        return _typed_film(catalog, text, tell)
     if text in catalog or text.isdecimal():
         return text
     match = match_film(catalog, text)
-    return _typed_film(catalog, text) if match.candidates and is_needed else match.item or text
+    if match.item or (match.candidates and is_needed):
+        return _only_film(catalog, text, match, tell)
+    return text
 
 
-def _typed_film(catalog: Catalog, text: str) -> str:
+def _typed_film(catalog: Catalog, text: str, tell: Tell) -> str:
+    return _only_film(catalog, text, match_film(catalog, text), tell)
+
+
+def _only_film(catalog: Catalog, text: str, match: Match, tell: Tell) -> str:
     """Text that fits no title may yet be the id of an item that the catalog lacks."""
-    match = match_film(catalog, text)
     items = [match.item] if match.item else find_films(catalog, text, _SUGGESTIONS)
     if len(items) > 1 or match.candidates:
         choices = "; ".join(f"{catalog[item].title} is 'id {item}'" for item in items)
         raise InputError(f"which film is {text!r}? Give its whole title or its id: {choices}")
+    if items and not match.is_sure:
+        tell(f"{text!r} is taken for {catalog[items[0]].title}")
     return items[0] if items else text.removeprefix("id ")
 
 

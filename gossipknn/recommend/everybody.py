@@ -16,7 +16,6 @@ from gossipknn.data.catalog import Catalog
 from gossipknn.disk import replacing
 from gossipknn.graph.saving import FORMULA
 from gossipknn.recommend.answers import Recommendation, Wishes
-from gossipknn.recommend.asking import filter_for
 from gossipknn.recommend.offline import Settled
 from gossipknn.recommend.recommender import Pick, picks
 
@@ -36,7 +35,7 @@ _COLUMNS = {
 def everybodys_films(
     ratings: Ratings, catalog: Catalog, settings: Settings, wishes: Wishes, processes: int = 1
 ) -> Iterator[Listed]:
-    """Each user, with the films that they would get if they asked."""
+    """Each user, with the films that they would get if they asked. `wishes` names films by id."""
     everyone = range(len(ratings.users))
     size = min(max(ceil(len(everyone) / processes), _FEWEST_USERS), _MOST_USERS)
     tasks = [everyone[start : start + size] for start in everyone[::size]]
@@ -70,6 +69,6 @@ def save_lists(path: Path, lists: Iterable[Listed], first_rank: int = 1) -> tupl
 def _films_of(
     ratings: Ratings, catalog: Catalog, settings: Settings, wishes: Wishes, rows: range
 ) -> list[Listed]:
-    settled, only = Settled(ratings, rows, settings), filter_for(wishes, catalog)
+    settled, only = Settled(ratings, rows, settings), wishes.filter()
     asked = catalog, wishes.n, only, wishes.offset, wishes.variety
     return [(ratings.users[row], picks(settled.neighborhood(row), *asked)) for row in rows]

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Annotated, Any, NamedTuple, TypeVar
 
 import msgspec
@@ -13,6 +13,7 @@ from gossipknn.errors import InputError
 from gossipknn.transport.calling import MALFORMED, Response
 from gossipknn.transport.connection import Connection
 from gossipknn.transport.outbox import Packet
+from gossipknn.transport.paging import size_of
 from gossipknn.transport.questions import Question
 
 log = logging.getLogger(__name__)
@@ -26,6 +27,13 @@ class _Header(msgspec.Struct):
     ask: Annotated[str, msgspec.Meta(max_length=64)]
     id: int = 0
     reply_to: Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9_-]{0,64}\Z")] = ""
+
+
+class Noted(NamedTuple):
+    """An answer, and what whoever asked should be told beside it."""
+
+    answer: Any
+    notices: Sequence[str]
 
 
 class _Route(NamedTuple):
@@ -71,8 +79,9 @@ class Answerer:
         try:
             if (answer := await self._answer(header.ask, packet)) is None:
                 return
-            response = Response(header.id, msgspec.Raw(msgspec.json.encode(answer)))
-            if len(response.answer) > MAX_ENVELOPE_BYTES - 100:
+            answer, notices = answer if isinstance(answer, Noted) else (answer, ())
+            response = Response(header.id, msgspec.Raw(msgspec.json.encode(answer)), None, notices)
+            if len(response.answer) + size_of(notices) > MAX_ENVELOPE_BYTES - 100:
                 raise InputError("the answer would be over 1 MB: ask for less")
         except InputError as error:
             response = Response(header.id, error=str(error))

@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
 from itertools import count
 from typing import TypeVar
@@ -27,13 +27,16 @@ class Response(msgspec.Struct, omit_defaults=True):
     id: int
     answer: msgspec.Raw = msgspec.Raw(b"null")
     error: str | None = None
+    notices: Sequence[str] = ()  # What whoever asked should be told beside the answer.
 
 
 class Caller:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(
+        self, connection: Connection, on_notice: Callable[[str], object] = lambda _: None
+    ) -> None:
         # Answers come on a topic of their own, so that all who share a login get only theirs.
         self.conversation = secrets.token_hex(6)
-        self._connection = connection
+        self._connection, self._on_notice = connection, on_notice
         self._ids = count(1)
         self._open: dict[int, asyncio.Queue[tuple[str, Response]]] = {}
 
@@ -97,6 +100,8 @@ class Caller:
                     answer = msgspec.json.decode(response.answer, type=kind)
                 except (*MALFORMED, InputError):
                     continue
+                for notice in response.notices:
+                    self._on_notice(notice)
                 yield host, answer
                 deadline = min(now() + lull_s, last_deadline)
         finally:

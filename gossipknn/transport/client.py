@@ -38,13 +38,20 @@ class Client:
     """Use it with `async with`. A peer is given by its name, or as `HOST/NAME`.
 
     After a host has claimed a name, others have `rival_wait_s` to say that they have it too.
+    `on_notice` is given whatever a host says beside an answer: what it took a title for.
     """
 
-    def __init__(self, broker: str | Access, *, rival_wait_s: float = 0.1) -> None:
+    def __init__(
+        self,
+        broker: str | Access,
+        *,
+        rival_wait_s: float = 0.1,
+        on_notice: Callable[[str], object] = lambda _: None,
+    ) -> None:
         self.access = Access((broker,)) if isinstance(broker, str) else broker
         name = self.access.name or f"client-{secrets.token_hex(6)}"
         self.connection = Connection(self.access, name, lambda packet: self.caller.hear(packet))
-        self.caller: Caller = Caller(self.connection)
+        self.caller: Caller = Caller(self.connection, on_notice)
         self._rival_wait_s = rival_wait_s
         self._addresses: dict[str, str] = {}
 
@@ -77,13 +84,6 @@ class Client:
         """Films like one, given by its id or its title."""
         question = questions.Similar(film, **_wishes(n, choices))
         return await self._ask_any_host(question, list[Recommendation])
-
-    async def guesses(self, films: Texts, peer: str | None = None) -> dict[str, str]:
-        """The title that the peer's host, or a visitor's, takes each part of a title for."""
-        question = questions.Guesses([*several(films)][: questions.MAX_NAMES])
-        if peer is None:
-            return await self._ask_any_host(question, dict[str, str])
-        return await self._ask_peer(peer, lambda _: question, dict[str, str])
 
     async def recommend_all(
         self, n: int = 10, **choices: Unpack[Choices]

@@ -63,12 +63,6 @@ class Similar(Question, Wishes, frozen=True):
     film: Name
 
 
-class Guesses(Question, frozen=True):
-    """Answered with the title that each is taken for, unless it is a whole title or an id."""
-
-    films: Names
-
-
 # About a host.
 
 
