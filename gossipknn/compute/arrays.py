@@ -23,13 +23,13 @@ def grown(array: NDArray[Any], length: int) -> NDArray[Any]:
     """The array itself if it has that many rows, or else a longer copy that ends in zeros."""
     if length <= len(array):
         return array
-    longer = np.zeros((max(length, len(array) * 3 // 2), *array.shape[1:]), array.dtype)
+    longer = aligned_zeros((max(length, len(array) * 3 // 2), *array.shape[1:]), array.dtype)
     longer[: len(array)] = array
     return longer
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-    """They start on a cache line, or many a vector would straddle two."""
+    """They start on a cache line, or many a vector or record would straddle two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     room = np.zeros(size + _LINE_BYTES, np.uint8)
     return room[-room.ctypes.data % _LINE_BYTES :][:size].view(dtype).reshape(shape)

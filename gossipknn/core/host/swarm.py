@@ -27,10 +27,8 @@ from gossipknn.core.protocols.protocol import Protocol, Room
 from gossipknn.core.protocols.state import (
     COUNTERS,
     HELD,
-    MARK,
     ME,
     NOTED,
-    Desk,
     Numbers,
     Tables,
     World,
@@ -197,9 +195,8 @@ class Swarm:
         tables, world, shelf, sent = self.tables, self._world(), self._store.shelf, []
         if self._guard:
             loop, self._guard.shelf = interpreted(loop), shelf
-        at = remaining.start
+        at, desk = remaining.start, _desks.own
         while at < remaining.stop:
-            desk = _desks.with_marks_for(len(world.addresses))
             with ExitStack() as stack:
                 for lock in self._block_locks[rows.start // BLOCK : -(-rows.stop // BLOCK)]:
                     stack.enter_context(lock)
@@ -216,11 +213,10 @@ class Swarm:
         _, held = self.held_by(row)
         subject, others = np.array([given["profile"]]), held["profile"][None]
         held["similarity"] = self._store.scorer.against(self._store.shelf, subject, others)
-        desk = _desks.with_marks_for(len(self._directory.entries))
         self._clear_memories(np.array([row]))
         with self._block_locks[row // BLOCK]:
             self.tables.me[_GIVEN][row] = given
-            steps.start_afresh(self.tables, self._world(), desk, row, held)
+            steps.start_afresh(self.tables, self._world(), _desks.own, row, held)
 
     def _new_rows(self, ids: Ids, given: Records) -> NDArray[np.intp]:
         reused = np.flatnonzero(self.me["id"] == NONE)[: len(ids)]
@@ -260,12 +256,7 @@ class _Desks(threading.local):
     """One for each thread, whichever host it is working for."""
 
     def __init__(self) -> None:
-        self._desk = new_desk()
-
-    def with_marks_for(self, peers: int) -> Desk:
-        if len(self._desk.marks) <= peers:
-            self._desk = self._desk._replace(marks=np.zeros(peers * 9 // 8 + 1, MARK))
-        return self._desk
+        self.own = new_desk()
 
 
 _desks = _Desks()

@@ -7,14 +7,17 @@ the best visitor moves up.
 
 import numpy as np
 
-from gossipknn.compute.arrays import NONE, Records
+from gossipknn.compute.arrays import NONE, Record, Records
 from gossipknn.compute.compiling import subroutine
 from gossipknn.compute.dice import draw
-from gossipknn.core.protocols.state import LAST_STAMP, Own
+from gossipknn.core.protocols.state import MARKS, Own
 
 
 @subroutine
 def position_of(own: Own, peer_id: int) -> int:
+    _mark_held(own)
+    if _mark_of(own, peer_id).held != np.uint8(own.me.id):
+        return NONE
     wanted = np.int32(peer_id)
     for at in range(np.uint64(own.me.held_count)):  # Unsigned, to spare a check for negatives.
         if own.held[at].peer == wanted:
@@ -42,16 +45,23 @@ def bar_of(own: Own) -> float:
 def hold(own: Own, peer_id: int, profile: int, similarity: np.float32) -> int:
     """Keep a profile, in place of a random visitor if there is no room. Returns its position."""
     me, held, places = own.me, own.held, own.world.settings.places
-    if me.held_count == len(held):
-        if len(held) == places and similarity <= held[places - 1].similarity:
-            return NONE
-        _release(own, places + draw(me, len(held) - places) if len(held) > places else places - 1)
-    at: int = me.held_count
-    me.held_count += 1
-    # Not `<=`: people who rated the same one film would never stop replacing each other.
+    at: int = me.held_count  # The gap, which then moves to where the profile belongs.
+    if at < len(held):
+        me.held_count += 1
+    elif at > places:
+        at = places + draw(me, at - places)
+    elif similarity > held[at - 1].similarity:
+        at -= 1
+    else:
+        return NONE
+    # After its equals: people who rated the same one film would never stop replacing each other.
+    while at + 1 < me.held_count and held[at + 1].similarity >= similarity:
+        held[at] = held[at + 1]
+        at += 1
     while at > 0 and held[at - 1].similarity < similarity:
         held[at] = held[at - 1]
         at -= 1
+    _mark_of(own, peer_id).held = me.id
     entry = held[at]
     entry.peer, entry.profile, entry.similarity = peer_id, profile, similarity
     if at < places and similarity > 0:
@@ -64,11 +74,6 @@ def lose(own: Own, position: int) -> None:
     """Let go of a profile that has left or changed."""
     if position < own.world.settings.places and own.held[position].similarity > 0:
         own.me.quiet, own.me.has_lost = 0, True
-    _release(own, position)
-
-
-@subroutine
-def _release(own: Own, position: int) -> None:
     own.me.held_count -= 1
     for at in range(position, own.me.held_count):
         own.held[at] = own.held[at + 1]
@@ -92,8 +97,7 @@ def rank_lead(leads: Records, count: int, peer_id: int, similarity: np.float32) 
 
 @subroutine
 def note_lead(own: Own, peer_id: int, similarity: float) -> None:
-    _mark_all(own)
-    own.desk.marks[peer_id].known = own.desk.draft.stamp
+    _mark_of(own, peer_id).noted = own.me.id
     at = rank_lead(own.leads, own.me.lead_count, peer_id, np.float32(similarity))
     if at != NONE:
         own.leads[at].is_dropped = False
@@ -120,16 +124,15 @@ def sweep_leads(own: Own) -> None:
 
 @subroutine
 def note_ask(own: Own, peer_id: int) -> None:
-    if own.desk.draft.marked == own.me.id:
-        own.desk.marks[peer_id].asked = own.desk.draft.stamp
+    _mark_of(own, peer_id).asked = own.me.id
     own.asked[own.me.asked_at] = peer_id
     _move_along_ring(own)
 
 
 @subroutine
 def times_asked(own: Own, peer_id: int) -> int:
-    _mark_all(own)
-    if own.desk.marks[peer_id].asked != own.desk.draft.stamp:
+    _mark_others(own)
+    if _mark_of(own, peer_id).asked != np.uint8(own.me.id):
         return 0
     times, wanted = np.int32(0), np.int32(peer_id)  # In 32 bits it takes half the instructions.
     for at in range(len(own.asked)):
@@ -142,7 +145,6 @@ def forget_asks(own: Own, count: int) -> None:
     for _ in range(min(count, len(own.asked))):
         own.asked[own.me.asked_at] = NONE
         _move_along_ring(own)
-    own.desk.draft.marked = NONE
 
 
 @subroutine
@@ -152,28 +154,43 @@ def _move_along_ring(own: Own) -> None:
 
 @subroutine
 def knows(own: Own, peer_id: int) -> bool:
-    _mark_all(own)
-    return bool(own.desk.marks[peer_id].known == own.desk.draft.stamp)
+    if peer_id == own.me.id or 0 <= position_of(own, peer_id) < own.world.settings.places:
+        return True
+    _mark_others(own)
+    if _mark_of(own, peer_id).noted == np.uint8(own.me.id):
+        for lead in own.leads[: own.me.lead_count]:
+            if lead.peer == peer_id:
+                return True
+    return False
+
+
+# Marks. Most peers that are looked for are in none of the lists. So a list is gone through once, to
+# mark its members, and again only for one that bears the mark. Many peers share each mark.
 
 
 @subroutine
-def _mark_all(own: Own) -> None:
-    """A peer's lists are gone through once, and not for each of many leads."""
-    me, draft, marks = own.me, own.desk.draft, own.desk.marks
-    if draft.marked == me.id:
-        return
-    if draft.stamp == LAST_STAMP:
-        for mark in marks:
-            mark.known = mark.asked = 0
-    draft.marked, draft.stamp = me.id, draft.stamp % LAST_STAMP + 1
-    stamp = draft.stamp
-    marks[me.id].known = stamp
-    for entry in own.held[: min(me.held_count, own.world.settings.places)]:
-        marks[np.uint32(entry.peer)].known = stamp
-    for lead in own.leads[: me.lead_count]:
-        marks[np.uint32(lead.peer)].known = stamp
-    for peer_id in own.asked:
-        marks[peer_id].asked = stamp  # NONE has the last place.
+def _mark_of(own: Own, peer_id: int) -> Record:
+    return own.desk.marks[peer_id & (MARKS - 1)]
+
+
+@subroutine
+def _mark_held(own: Own) -> None:
+    me, draft = own.me.id, own.desk.draft
+    if draft.held_marked != me:
+        draft.held_marked = me
+        for entry in own.held[: own.me.held_count]:
+            _mark_of(own, entry.peer).held = me
+
+
+@subroutine
+def _mark_others(own: Own) -> None:
+    me, draft = own.me.id, own.desk.draft
+    if draft.others_marked != me:
+        draft.others_marked = me
+        for lead in own.leads[: own.me.lead_count]:
+            _mark_of(own, lead.peer).noted = me
+        for peer_id in own.asked:
+            _mark_of(own, peer_id).asked = me
 
 
 # Strangers

@@ -54,12 +54,12 @@ DRAFT = record_of(
     is_turn=np.bool_,
     stranger=np.int32,  # The one last taken.
     wants_strangers=np.bool_,
-    marked=np.int32,  # The peer whose acquaintances the marks show,
-    stamp=np.int32,  # and the stamp of the marks that count.
+    held_marked=np.int32,  # The peer whose held profiles the marks show,
+    others_marked=np.int32,  # and the one whose leads and asks they do.
     searches=np.int32,
 )
-MARK = record_of(known=np.uint8, asked=np.uint8)  # Small, so that all stay in the cache.
-LAST_STAMP = 255
+# Each has the last byte of the id of the peer that set it. They are few, to stay in the cache.
+MARK, MARKS = record_of(held=np.uint8, noted=np.uint8, asked=np.uint8), 8_192
 # An order to add, to a message, the held peers that are closest to its recipient.
 SEARCH = record_of(
     message=np.int32,
@@ -120,7 +120,7 @@ class Desk(NamedTuple):
     outbox: Outbox
     searches: Records  # SEARCH
     draft: Record  # DRAFT
-    marks: Records  # MARK, by peer id
+    marks: Records  # (MARKS,) MARK, by the last bits of a peer's id
 
 
 class Own(NamedTuple):
@@ -139,13 +139,14 @@ class Own(NamedTuple):
 def new_desk() -> Desk:
     messages = _STEPS_PER_DESK * MESSAGES_PER_STEP
     outbox = new_outbox(messages, _STEPS_PER_DESK * LEADS_PER_STEP)
-    return Desk(outbox, np.empty(messages, SEARCH), np.zeros(1, DRAFT)[0], np.zeros(0, MARK))
+    return Desk(outbox, np.empty(messages, SEARCH), np.zeros(1, DRAFT)[0], np.zeros(MARKS, MARK))
 
 
 @subroutine
 def clear(desk: Desk) -> None:
     desk.outbox.used.messages = desk.outbox.used.leads = desk.draft.searches = 0
-    desk.draft.marked, desk.draft.is_turn = NONE, False
+    desk.draft.held_marked = desk.draft.others_marked = NONE
+    desk.draft.is_turn = False
 
 
 @inlined

@@ -119,6 +119,8 @@ def _begin_turn(own: Own, trust_silence: bool) -> None:
     draft = own.desk.draft
     draft.is_turn, draft.stranger, draft.wants_strangers = True, NONE, False
     own.me.open_visits = min(own.me.open_visits, LATE_INTRODUCTIONS)
+    for entry in own.held[: min(own.me.held_count, own.world.settings.places)]:
+        prefetch(own.world.addresses, entry.peer, 1)  # For its sketch.
     drop_the_silent(own, trust_silence)
 
 
