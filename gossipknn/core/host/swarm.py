@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gossipknn.compute.arrays import NONE, Ids, Records, grown, record_of
-from gossipknn.compute.cores import as_they_come
+from gossipknn.compute.cores import THREADS, as_they_come
 from gossipknn.compute.plain_code import Bundle, interpreted
 from gossipknn.core.host.names import Directory, keys_of
 from gossipknn.core.host.profiles import ProfileStore, versions_of
@@ -39,8 +39,9 @@ from gossipknn.core.settings import Explore, Settings, protocol_of
 from gossipknn.core.wire.messages import Mail, Tray
 from gossipknn.errors import InputError
 
-# Rows per task. Few enough that a reader soon gets a block's lock, and that cores end together.
-BLOCK = 256
+BLOCK = 256  # Rows under one lock.
+# Each task costs some Python, but cores must end together, and a reader soon get its lock.
+FEWEST_TASKS, MOST_BLOCKS_PER_TASK = 16 * THREADS, 4
 FEW_LETTERS = 1_000  # Blocks with fewer share a task, which costs as much as hundreds of letters.
 MOST_ROOM = Room(leads=6_000, asked=24_000, strangers=2_000, first_strangers=2_000)
 
@@ -152,7 +153,7 @@ class Swarm:
             letters = steps.Letters(messages, mail.leads, scores)
             return self._steps(steps.hear, rows, letters, range(len(messages)))
 
-        self._for_each([*inbox.busy_rows(BLOCK, FEW_LETTERS)], hear, outbox)
+        self._for_each([*inbox.busy_rows(self._task_rows(), FEW_LETTERS)], hear, outbox)
 
     def held_by(self, row: int) -> tuple[Any, Records]:
         """Copies of a peer's `me` and its entries, whole even while another thread runs a round."""
@@ -240,7 +241,11 @@ class Swarm:
             self._guard.memories.pop(peer_id, None)  # type: ignore[union-attr]
 
     def _blocks(self) -> list[range]:
-        return [range(at, min(at + BLOCK, self._rows)) for at in range(0, self._rows, BLOCK)]
+        size = self._task_rows()
+        return [range(at, min(at + size, self._rows)) for at in range(0, self._rows, size)]
+
+    def _task_rows(self) -> int:
+        return BLOCK * min(max(self._rows // (BLOCK * FEWEST_TASKS), 1), MOST_BLOCKS_PER_TASK)
 
     def _world(self) -> World:
         profiles, items, *_ = self._store.shelf
