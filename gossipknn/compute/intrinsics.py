@@ -9,7 +9,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 LANES = 16
-MOST_HALVES = 63
+MOST_HALVES, ITEM_BITS = 63, 24  # A packed rating has its weight in halves above its item.
 NO_RANK = -(2**31)
 SPAN = 64  # Numbers that `above_line` tests at once.
 STRIP_BYTES = 256  # Of the sums that `add_rows` keeps in registers: half of those that AVX2 has.
@@ -51,44 +51,42 @@ def _sum_products(_: Any, items: Any, weights: Any, row_of_item: Any, table: Any
     return types.void(items, weights, row_of_item, table, sums), generate
 
 
-def _sum_small_products(
-    _: Any, items: Any, halves: Any, row_of_item: Any, table: Any, sums: Any
-) -> Any:
+def _sum_small_products(_: Any, ratings: Any, row_of_item: Any, table: Any, sums: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        items, halves, row_of_item, table, sums = _opened(context, builder, signature, arguments)
+        ratings, row_of_item, table, sums = _opened(context, builder, signature, arguments)
         total, index = cgutils.alloca_once_value(builder, _INTS(None)), cgutils.intp_t
 
-        def add(group: list[tuple[Any, Any]]) -> None:
-            products = (
-                builder.mul(
-                    builder.sext(
-                        _row(builder, table, _element(builder, row_of_item, item)), _SHORTS
-                    ),
-                    _repeated(builder, weight, LANES),
-                )
-                for item, weight in group
+        def product(address: Any) -> Any:
+            item = builder.and_(builder.load(address), _INDEX(2**ITEM_BITS - 1))
+            row = _row(builder, table, _element(builder, row_of_item, item))
+            # Its upper 16 bits are spread straight from memory, and only then cut to a byte.
+            top = builder.gep(builder.bitcast(address, _SHORTS.element.as_pointer()), [_INDEX(1)])
+            halves = builder.ashr(
+                _repeated(builder, builder.load(top), LANES), _SHORTS([8] * LANES)
             )
-            widened = builder.sext(reduce(builder.add, products), _INTS)
+            return builder.mul(builder.sext(row, _SHORTS), halves)
+
+        def add(group: list[Any]) -> None:
+            widened = builder.sext(reduce(builder.add, map(product, group)), _INTS)
             builder.store(builder.add(builder.load(total), widened), total)
 
-        def rating(at: Any) -> tuple[Any, Any]:
-            return _element(builder, items, at), _element(builder, halves, at)
+        def rating(at: Any) -> Any:
+            return builder.gep(ratings.data, [at])
 
-        def rating_or_nothing(at: Any) -> tuple[Any, Any]:
-            is_there = builder.icmp_signed("<", at, items.nitems)
-            item, weight = rating(builder.select(is_there, at, whole))
-            return item, builder.select(is_there, weight, weight.type(0))
+        def rating_or_nothing(at: Any) -> Any:
+            return builder.select(builder.icmp_signed("<", at, ratings.nitems), rating(at), nothing)
 
-        whole = builder.and_(items.nitems, index(-_GROUP))
+        nothing = cgutils.alloca_once_value(builder, _INDEX(0))
+        whole = builder.and_(ratings.nitems, index(-_GROUP))
         with cgutils.for_range_slice(builder, index(0), whole, index(_GROUP)) as (first, _):
             add([rating(builder.add(first, index(at))) for at in range(_GROUP)])
         # Not a second loop, whose end the processor would guess wrong again.
-        with builder.if_then(builder.icmp_signed("<", whole, items.nitems), likely=True):
+        with builder.if_then(builder.icmp_signed("<", whole, ratings.nitems), likely=True):
             add([rating_or_nothing(builder.add(whole, index(at))) for at in range(_GROUP - 1)])
         quarters = builder.sitofp(builder.load(total), _SUMS)
         _store(builder, builder.fmul(quarters, _SUMS([0.25] * LANES)), sums.data)
 
-    return types.void(items, halves, row_of_item, table, sums), generate
+    return types.void(ratings, row_of_item, table, sums), generate
 
 
 def _sift(_: Any, best: Any, scores: Any, bars: Any, lanes: Any, label: Any, mask: Any) -> Any:
@@ -216,8 +214,8 @@ prefetch = intrinsic(prefer_literal=True)(_prefetch)
 # sum_products(items, weights, row_of_item, table, sums): for each of LANES columns of the table,
 # the sum of weights[at] * table[row_of_item[items[at]]]. Numba would keep the sums in memory.
 sum_products = intrinsic(_sum_products)
-# sum_small_products(items, halves, row_of_item, table, sums): the same for weights that are counted
-# in halves, up to MOST_HALVES. The table holds bytes.
+# sum_small_products(ratings, row_of_item, table, sums): the same for packed ratings, and a table of
+# halves in bytes.
 sum_small_products = intrinsic(_sum_small_products)
 # sift(best, scores, bars, lanes, label, mask): each column of `best` holds ranks, highest first.
 # With no branch, add one for its lane's score, if that is above its bar and the lane's bit is set.

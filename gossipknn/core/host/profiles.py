@@ -22,7 +22,7 @@ class ProfileStore:
     def __init__(self, directory: Directory, metric: Metric) -> None:
         self.item_names = Items()
         self.scorer = Scorer(metric, self.item_names.names)
-        kinds: tuple[Any, ...] = np.int32, np.float32, np.float32, np.int16
+        kinds: tuple[Any, ...] = np.int32, np.float32, np.float32, np.int32
         self.shelf = Shelf(np.zeros(1, PROFILE), *(np.zeros(0, kind) for kind in kinds))
         self.profile_count = 0  # Freed ones too.
         self.rating_count = 0

@@ -5,7 +5,8 @@ rated. One walk along a stored profile then adds a whole row for each rating, wi
 instructions. An item that none of them rated maps to row 0, which stays empty.
 
 Most profiles are *coarse*: their weights are a few halves, as stars are. Those have a table of
-bytes, which stays in the cache and gives the same sums.
+bytes, which stays in the cache and gives the same sums. Each of their ratings is *packed* into one
+number, so that a profile takes one trip to main memory.
 """
 
 import threading
@@ -20,6 +21,7 @@ from numpy.typing import NDArray
 from gossipknn.compute.arrays import NONE, Ids, Record, Records, aligned_zeros, record_of
 from gossipknn.compute.compiling import inlined, kernel, subroutine
 from gossipknn.compute.intrinsics import (
+    ITEM_BITS,
     LANES,
     MOST_HALVES,
     prefetch,
@@ -54,7 +56,7 @@ class Shelf(NamedTuple):
     items: Ids  # (ratings,)
     values: Floats  # (ratings,)
     weights: Floats  # (ratings,) what the measure makes of the values
-    halves: NDArray[np.int16]  # (ratings,) twice the weights, in a coarse profile
+    packed: Ids  # (ratings,) in a coarse profile: twice the weight, and the item
 
     def profile(self, at: int, item_names: Sequence[str]) -> dict[str, float]:
         span = self._span(at)
@@ -121,8 +123,8 @@ class Scorer:
         profiles = np.zeros(len(ratings.users), PROFILE)
         profiles["start"], profiles["length"] = ratings.offsets[:-1], ratings.lengths
         weights, profiles["size"] = self.weigh(ratings)
-        halves, profiles["is_coarse"] = in_halves(ratings.offsets, weights)
-        return Shelf(profiles, ratings.columns, ratings.values, weights, halves)
+        packed, profiles["is_coarse"] = _packed(ratings, weights)
+        return Shelf(profiles, ratings.columns, ratings.values, weights, packed)
 
     def score(self, shelf: Shelf, batches: Batches) -> Scores:
         """What is skipped is left as rubbish."""
@@ -176,13 +178,15 @@ def bundle_of(measure: Measure) -> Bundle:
     return bundle
 
 
-def in_halves(
-    offsets: NDArray[np.int64], weights: Floats
-) -> tuple[NDArray[np.int16], NDArray[np.bool_]]:
-    """Twice each weight, and for each profile whether it is coarse."""
-    halves = (2 * weights.clip(-MOST_HALVES / 2, MOST_HALVES / 2)).astype(np.int16)
-    misfits = np.flatnonzero(halves * np.float32(0.5) != weights)
-    return halves, np.diff(misfits.searchsorted(offsets)) == 0
+def _packed(ratings: Ratings, weights: Floats) -> tuple[Ids, NDArray[np.bool_]]:
+    """Each rating as one number, and for each profile whether that is exact."""
+    halves = (2 * weights.clip(-MOST_HALVES / 2, MOST_HALVES / 2)).astype(np.int8)
+    misfits = np.flatnonzero(
+        (halves * np.float32(0.5) != weights) | (ratings.columns >= 2**ITEM_BITS)
+    )
+    packed = np.left_shift(halves, ITEM_BITS, dtype=np.int32)
+    packed |= ratings.columns
+    return packed, np.diff(misfits.searchsorted(ratings.offsets)) == 0
 
 
 @subroutine
@@ -270,18 +274,18 @@ def _score(measure: Bundle, shelf: Shelf, batches: Batches, lanes: _Lanes, score
             continue
         are_coarse, has_weights = _note_sizes(lanes, shelf, subjects) and measure.multiplies, False
         if are_coarse:
-            _spread(lanes, shelf, subjects, shelf.halves, lanes.halves)
+            _spread(lanes, shelf, subjects, True)
         for at in range(offsets[batch], offsets[batch + 1]):
             _fetch_ahead(shelf, others, at, are_coarse)
             if others[at] == NONE:
                 continue
             stored = shelf.profiles[np.uint32(others[at])]
             if are_coarse and stored.is_coarse:
-                items, halves = _part(shelf.items, stored), _part(shelf.halves, stored)
-                sum_small_products(items, halves, lanes.row_of_item, lanes.halves, lanes.sums)
+                packed = _part(shelf.packed, stored)
+                sum_small_products(packed, lanes.row_of_item, lanes.halves, lanes.sums)
             else:
                 if not has_weights:
-                    _spread(lanes, shelf, subjects, shelf.weights, lanes.weights)
+                    _spread(lanes, shelf, subjects, False)
                 has_weights = True
                 _add_up(measure, lanes, _part(shelf.items, stored), _part(shelf.weights, stored))
             size, similarities = stored.size, scores.similarities[at]
@@ -314,8 +318,7 @@ def _note_sizes(lanes: _Lanes, shelf: Shelf, subjects: Ids) -> bool:
             stored = shelf.profiles[subject]
             lanes.sizes[lane] = stored.size
             are_coarse &= stored.is_coarse
-            prefetch(shelf.items, stored.start, 2)
-            prefetch(shelf.halves, stored.start, 1)
+            prefetch(shelf.packed if stored.is_coarse else shelf.items, stored.start, 3)
     return are_coarse
 
 
@@ -326,18 +329,15 @@ def _fetch_ahead(shelf: Shelf, others: Ids, at: int, are_coarse: bool) -> None:
     prefetch(shelf.profiles, others[np.uint64(min(at + 3 * _AHEAD, last))], 1)
     start = shelf.profiles[others[np.uint64(min(at + _AHEAD, last))]].start
     # Only the start: the processor sees for itself that a long profile goes on.
-    prefetch(shelf.items, start, 3)
     if are_coarse:
-        prefetch(shelf.halves, start, 2)
+        prefetch(shelf.packed, start, 4)
     else:
+        prefetch(shelf.items, start, 3)
         prefetch(shelf.weights, start, 3)
 
 
 @subroutine
-def _spread(
-    lanes: _Lanes, shelf: Shelf, subjects: Ids, column: NDArray[Any], table: NDArray[Any]
-) -> None:
-    """From the shelf's weights or halves, to the table of the same."""
+def _spread(lanes: _Lanes, shelf: Shelf, subjects: Ids, in_halves: bool) -> None:
     rows = lanes.item_of_row[0]
     for lane, subject in enumerate(subjects):
         if subject == NONE:
@@ -345,14 +345,20 @@ def _spread(
         stored = shelf.profiles[subject]
         # Unsigned positions spare numba's check for negative ones.
         for at in range(np.uint64(stored.start), np.uint64(stored.start + stored.length)):
-            item = np.uint32(shelf.items[at])
+            item = np.uint32(
+                shelf.packed[at] & (2**ITEM_BITS - 1) if in_halves else shelf.items[at]
+            )
             row = lanes.row_of_item[item]
             # Whether an item is new is a coin toss, so this is written to need no branch.
             is_new = row == 0
             rows += is_new
             row = rows if is_new else row
             lanes.row_of_item[item], lanes.item_of_row[np.uint32(row)] = row, item
-            table[np.uint32(row), np.uint32(lane)] = column[at]
+            place = np.uint32(row), np.uint32(lane)
+            if in_halves:
+                lanes.halves[place] = shelf.packed[at] >> ITEM_BITS
+            else:
+                lanes.weights[place] = shelf.weights[at]
     lanes.item_of_row[0] = rows
 
 
