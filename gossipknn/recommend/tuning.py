@@ -35,6 +35,7 @@ _FEWEST_PUPILS, _MOST_PUPILS = 100, 1_500  # Fewer would choose by luck.
 # ratings those are the low penalties, which take the longest to solve for.
 _FIRST_HEAT, _FAR_BEHIND = 300, 0.85
 _PUPILS_RATINGS = 100_000  # Long profiles tell more each, so fewer of them are tested.
+_CACHED_ROWS = 256
 _LIST, _DEPTH = 10, 30  # Places that are shown, and that earn a mark: ten would leave more to luck.
 
 
@@ -79,8 +80,10 @@ def choose_caution(levels: Matrix, users: Iterable[str], items: Iterable[str]) -
         rows = pupils[start : start + AT_ONCE].tolist()
         rated, answers = known.take(rows), sought.take(rows)
         penalties = sorted({rival.caution.penalty for rival in rivals})
-        weights = blend.weights(rated.dense().T.copy(), rows, penalties)
-        blended = [known.per_film(each).T.copy() for each in weights]
+        wants = np.zeros((rated.width, len(rows)), np.float32)
+        wants[rated.films, rated.rows] = rated.values
+        weights = blend.weights(wants, rows, penalties)
+        blended = [_transposed(known.per_film(each)) for each in weights]
         for rival in rivals:
             caution = rival.caution
             scores = blend.scores(blended[penalties.index(caution.penalty)], loved, caution)
@@ -100,6 +103,14 @@ def _sum_of_ndcg(scores: Floats, best: Floats, sought: Matrix) -> float:
     places = (best[rows] >= scores[rows, sought.films][:, None]).sum(axis=1)
     ideals = discounts.cumsum()[sought.lengths.clip(max=_DEPTH) - 1]
     return float(np.sum(discounts[places - 1] / ideals[rows], where=places < _DEPTH))
+
+
+def _transposed(tall: Floats) -> Floats:
+    """A part at a time: numpy would fetch all of it from main memory for each column."""
+    wide = np.empty(tall.shape[::-1], np.float32)
+    for at in range(0, len(tall), _CACHED_ROWS):
+        wide[:, at : at + _CACHED_ROWS] = tall[at : at + _CACHED_ROWS].T
+    return wide
 
 
 def _lots(names: Iterable[str]) -> NDArray[np.uint32]:
