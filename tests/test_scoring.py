@@ -5,7 +5,7 @@ import pytest
 
 from gossipknn import simulate
 from gossipknn.compute.arrays import NONE
-from gossipknn.compute.intrinsics import LANES
+from gossipknn.compute.intrinsics import ITEM_BITS, LANES
 from gossipknn.core.measures.scoring import Batches, Scorer
 from gossipknn.core.protocols.leads import add_closest
 from gossipknn.core.protocols.state import SEARCH
@@ -42,6 +42,13 @@ def test_profiles_of_any_length_and_scale_score_as_the_measure_says(scales):
     profiles = [ratings.profile(row) for row in range(users)]
     expected = [[scorer.measure(profiles[row], other) for row in order] for other in profiles]
     np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+def test_an_item_whose_number_cannot_be_packed_is_scored_in_full():
+    ratings = Ratings.from_profiles({"low": {"a": 4}, "high": {"b": 4}})
+    ratings.columns[:] = 2**ITEM_BITS - 1, 2**ITEM_BITS
+    shelf = Scorer("cosine", ratings.items).shelf_of(ratings)
+    assert shelf.profiles["is_coarse"].tolist() == [True, False]
 
 
 @pytest.mark.parametrize(("metric", "bar"), [("cosine", 0.2), ("centered", -1)])

@@ -165,7 +165,8 @@ def knows(own: Own, peer_id: int) -> bool:
 
 
 # Marks. Most peers that are looked for are in none of the lists. So a list is gone through once, to
-# mark its members, and again only for one that bears the mark. Many peers share each mark.
+# mark its members, and again only for one that bears the mark. Many peers share each mark,
+# which is safe because a desk serves one peer after another, and never goes back to one.
 
 
 @subroutine
