@@ -40,7 +40,7 @@ def arguments_by_benchmark(datasets: Path) -> dict[str, list[object]]:
         "reading": [],
         "learning": ["sklearn", "mlxtend", "/usr/share/datasets/fashion-mnist"],
         "sweep": ["--inputs", *SWEPT],
-        "scale": [1_000, 10_000, 100_000, "--plot", DOCS / "images" / "scale.png"],
+        "scale": ["--plot", DOCS / "images" / "scale.png"],
     }
 
 
