@@ -131,6 +131,7 @@ class Watch:
         me, own = profiles.users[0], profiles.profile(0)
         assert own == self._lives[me][-1]
         assert len(set(profiles.users)) == len(profiles.users), f"{me} holds someone twice"
+        assert (np.diff(neighborhood.similarities[1:]) <= 0).all(), f"{me}'s held are out of order"
         looked, held_then = self._held.get(me, (0, ()))
         for row, address in enumerate(profiles.users[1:], 1):
             profile = profiles.profile(row)

@@ -14,7 +14,7 @@ from gossipknn.core.wire.messages import LEAD, REPLY, Mail, Tray, bare_mail, new
 from gossipknn.data.generate import generate
 
 COARSE = [0.5, 3, 5], [31.5], [-31.5, 31.5, 0]
-FINE = [32, 1], [0.25, 4], [1e6, -0.1]
+FINE = [32], [32, 1], [0.25, 4], [1e6, -0.1]
 
 
 @pytest.mark.parametrize("scales", [COARSE, COARSE + FINE], ids=["coarse", "mixed"])
