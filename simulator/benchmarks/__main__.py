@@ -14,6 +14,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 PAGE = DOCS / "performance.md"
 GENERATED = "generated:users=100000,items=20000,ratings=40"
 SWEPT = ("tiny", "usual", "k-100", "dense-negative", "mostly-one", "few-heavy")
+SWEPT_LARGE = ("300000-items", "ten-times", "20-million")
 
 
 def arguments_by_benchmark(datasets: Path) -> dict[str, list[object]]:
@@ -40,6 +41,7 @@ def arguments_by_benchmark(datasets: Path) -> dict[str, list[object]]:
         "reading": [],
         "learning": ["sklearn", "mlxtend", "/usr/share/datasets/fashion-mnist"],
         "sweep": ["--inputs", *SWEPT],
+        "sweep-large": ["--inputs", *SWEPT_LARGE],
         "scale": ["--plot", DOCS / "images" / "scale.png"],
     }
 
@@ -60,7 +62,8 @@ def main() -> None:
     given, failed = parser.parse_args(), []
     for name in given.only:
         arguments = map(str, arguments_by_benchmark(given.datasets)[name])
-        command = [sys.executable, "-m", f"simulator.benchmarks.{name}", *arguments]
+        module = f"simulator.benchmarks.{name.removesuffix('-large')}"
+        command = [sys.executable, "-m", module, *arguments]
         done = subprocess.run(command, stdout=subprocess.PIPE, text=True)
         print(f"{name}\n\n{done.stdout}", flush=True)
         if done.returncode:
