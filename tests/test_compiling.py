@@ -1,8 +1,13 @@
-"""Kernels and their cache."""
+"""Kernels: their cache, and their threads."""
 
 import os
 import subprocess
 import sys
+import threading
+
+import pytest
+
+from gossipknn.compute.cores import THREADS, as_they_come, in_parallel
 
 ONE_KERNEL = """
 import time, numba
@@ -32,3 +37,11 @@ def test_processes_that_start_together_compile_a_kernel_once(tmp_path):
     for process in processes:
         print(file=process.stdin, flush=True)
     assert sorted(process.communicate()[0] for process in processes) == ["42 0\n", "42 1\n"]
+
+
+@pytest.mark.skipif(THREADS < 2, reason="one core has no queues")
+def test_other_work_does_not_wait_for_a_round_of_gossip():
+    is_done = threading.Event()
+    was_awaited = as_they_come(is_done.wait, [10] * THREADS, "gossip")
+    in_parallel(lambda _: is_done.set(), range(2))
+    assert all(was_awaited)

@@ -17,14 +17,19 @@ _FEW_JOBS = 20_000
 
 def in_parallel(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
     """Run tasks that call kernels on all cores, and return their results in order."""
-    return list(as_they_come(work, tasks))
+    return list(as_they_come(work, tasks, "kernel"))
 
 
-def as_they_come(work: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
-    """The same, with each result handed on as soon as those before it have been."""
+def as_they_come(
+    work: Callable[[Task], Result], tasks: Sequence[Task], queue: str
+) -> Iterator[Result]:
+    """The same, with each result handed on as soon as those before it have been.
+
+    Each queue has threads of its own, so its tasks never wait for another's.
+    """
     if len(tasks) < 2 or THREADS < 2:
         return map(work, tasks)
-    return _pool(os.getpid()).map(work, tasks)
+    return _pool(os.getpid(), queue).map(work, tasks)
 
 
 def in_shares(work: Callable[[slice], Result], count: int, weight: int = 1) -> list[Result]:
@@ -35,6 +40,6 @@ def in_shares(work: Callable[[slice], Result], count: int, weight: int = 1) -> l
 
 
 @cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """One pool per process, since threads do not survive a fork."""
-    return ThreadPoolExecutor(THREADS, thread_name_prefix="kernel")
+def _pool(process: int, queue: str) -> ThreadPoolExecutor:
+    """Each process has its own, since threads do not survive a fork."""
+    return ThreadPoolExecutor(THREADS, thread_name_prefix=queue)

@@ -21,21 +21,21 @@ EDGES_PER_PAGE = 25_000  # About what fits, with ids of a usual length.
 
 
 def serve_operators(driver: Driver) -> None:
+    """None is a job for the host's own thread, where it would wait for a part of a round."""
     host, instance, one_at_a_time = driver.host, secrets.token_hex(8), asyncio.Lock()
 
     async def versions(question: questions.Versions, sender: str) -> dict[str, int]:
         return host.versions(question.peers)
 
     async def lists(question: questions.Lists, sender: str) -> Page:
-        # Not as a job for the host, or each page would wait for a part of a round.
         return Page(*await asyncio.to_thread(_listings_from, host, question.start), instance)
 
     async def sample(question: questions.Sample, sender: str) -> list[Probe | None]:
-        return await driver.work(lambda: first_page(_probes_at(host, question.places)))
+        return await asyncio.to_thread(first_page, _probes_at(host, question.places))
 
     async def compare(question: questions.Compare, sender: str) -> list[Comparison]:
         async with one_at_a_time:  # Each copies the host's ratings, so that gossip can go on.
-            own = await driver.work(host.own_ratings)
+            own = await asyncio.to_thread(host.own_ratings)
             return await asyncio.to_thread(_compare, question, own, host.name, host.settings.metric)
 
     driver.answerer.serve(questions.Versions, versions)
@@ -56,15 +56,14 @@ def _listings_from(host: Host, start: int) -> tuple[list[Listing], int | None]:
 
 
 def _probes_at(host: Host, places: Sequence[float]) -> Iterator[Probe | None]:
-    own = host.own_ratings()
-    if not own.users:
-        yield from [None] * len(places)
-        return
-    line = np.argsort(own.lengths, kind="stable")
-    chosen = line[np.minimum(np.multiply(places, len(line)).astype(np.intp), len(line) - 1)]
-    for at, row in zip(chosen.tolist(), host.rows()[chosen].tolist(), strict=True):
-        _, neighbors = host.neighbors_at(row) or ("", {})
-        probe = Probe(address_of(host.name, own.users[at]), own.profile(at), [*neighbors])
+    line = host.rows_by_length()
+    for place in places:
+        row = int(line[min(int(place * len(line)), len(line) - 1)]) if len(line) else NONE
+        if row == NONE or not (found := host.neighbors_at(row)):
+            yield None
+            continue
+        name, neighbors = found
+        probe = Probe(address_of(host.name, name), host.profile_at(row), [*neighbors])
         yield probe if size_of(probe) < PAGE_BYTES else None
 
 

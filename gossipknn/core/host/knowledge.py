@@ -80,6 +80,24 @@ class Knowledge:
             )
             return name_in(self.directory.names[me["id"]]), dict(pairs)
 
+    def profile_at(self, row: int) -> dict[str, float]:
+        """Empty if no peer is in that row."""
+        with self._reading:
+            me, names = self.swarm.me[row].copy(), self.store.item_names.names
+            return {} if me["id"] == NONE else self.store.shelf.profile(me["profile"], names)
+
+    def rows_by_length(self) -> NDArray[np.intp]:
+        """Those of the peers that have rated least come first."""
+        with self._reading:
+            profiles = self.swarm.me["profile"][rows := self.rows()]
+            return rows[np.argsort(self.store.shelf.profiles["length"][profiles], kind="stable")]
+
+    def own_ratings(self) -> Ratings:
+        with self._reading:
+            me = self.swarm.me[["id", "profile"]][self.rows()]
+            names = [name_in(address) for address in self.directory.names_of(me["id"])]
+            return self.store.ratings(me["profile"], names).without_unrated_items()
+
     def neighborhood(self, name: str) -> Neighborhood | None:
         """What a peer holds, with whole addresses as the users. None if it is not here."""
         with self._reading:
@@ -120,10 +138,6 @@ class Knowledge:
     def peers(self) -> list[str]:
         addresses = self.directory.names_of(self.swarm.me["id"][self.rows()])
         return [name_in(address) for address in addresses]
-
-    def own_ratings(self) -> Ratings:
-        ratings = self.store.ratings(self.swarm.me["profile"][self.rows()], self.peers())
-        return ratings.without_unrated_items()
 
     def neighbor_lists(self) -> NeighborLists:
         rows, k = self.rows(), self.settings.k

@@ -187,7 +187,7 @@ class Swarm:
     ) -> None:
         # Python gains nothing from more threads, and a debugger wants just the one.
         is_compiled = self._store.scorer.compiled and not self._guard
-        for parts in as_they_come(work, blocks) if is_compiled else map(work, blocks):
+        for parts in as_they_come(work, blocks, "gossip") if is_compiled else map(work, blocks):
             for part in parts:
                 outbox.add(part)
 
