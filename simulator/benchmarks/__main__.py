@@ -14,7 +14,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 PAGE = DOCS / "performance.md"
 GENERATED = "generated:users=100000,items=20000,ratings=40"
 SWEPT = ("tiny", "usual", "k-100", "dense-negative", "mostly-one", "few-heavy")
-SWEPT_LARGE = ("300000-items", "ten-times", "20-million")
+SWEPT_LARGE = ("300000-items", "ten-times")
 
 
 def arguments_by_benchmark(datasets: Path) -> dict[str, list[object]]:
